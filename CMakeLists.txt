@@ -18,6 +18,7 @@ endif()
 include(GNUInstallDirs)
 include(cmake/dependencies.cmake)
 include(cmake/precompiled.cmake)
+include(cmake/unity.cmake)
 add_compile_options(-Wall -Wextra)
 
 # The headers that NVRTC compiles kernels from travel inside the library.
@@ -49,6 +50,8 @@ target_compile_options(stile PRIVATE -ffp-contract=off -fno-semantic-interpositi
 target_link_libraries(stile PRIVATE fmt::fmt-header-only nlohmann_json::nlohmann_json OpenSSL::Crypto Threads::Threads
                                     ${CMAKE_DL_LIBS})
 target_precompile_headers(stile PRIVATE ${common_headers})
+include(cmake/exports.cmake)
+stile_join_folders(stile ${library_sources})
 add_library(stile::stile ALIAS stile)
 
 # For kernels built ahead of time by nvcc, which need no library.

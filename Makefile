@@ -4,10 +4,9 @@ JOBS ?= $(shell nproc)
 PYTHON := $(abspath $(VENV))/bin/python
 export PYTHONPATH := $(CURDIR)/build/python
 
-.PHONY: build demo tile-ops test test-full lint wheel setup
+.PHONY: build demo tile-ops test test-full asan tsan sanitize lint wheel configure setup
 
-build: setup
-	cmake --preset release -DPython_EXECUTABLE="$(PYTHON)"
+build: configure
 	cmake --build --preset release --parallel $(JOBS) --target stile_cli python_package
 
 demo: build
@@ -17,7 +16,7 @@ tile-ops: build
 	"$(PYTHON)" src/ops/tile_ops/kernels/export.py
 
 test: export STILE_CACHE_DIR ?= $(CURDIR)/build/kernel-cache
-test: build
+test: configure
 	cmake --build --preset release --parallel $(JOBS)
 	ctest --preset release --parallel $(JOBS)
 	@awk '/ Testing: /{name=$$3} /SKIPPED . [0-9]+ test/{print name ": " $$4 " skipped"}' build/Testing/Temporary/LastTest.log
@@ -26,12 +25,25 @@ test: build
 test-full: export STILE_TEST_FULL = 1
 test-full: test
 
+# They find NVIDIA's wheels where `setup` links them.
+asan tsan: export STILE_CACHE_DIR ?= $(CURDIR)/build/kernel-cache
+asan tsan: export CUDA_PATH ?= $(CURDIR)/build/cuda
+asan tsan: setup
+	cmake --preset $@
+	cmake --build --preset $@ --parallel $(JOBS)
+	ctest --preset $@ --parallel $(JOBS)
+
+sanitize: asan tsan
+
 lint: build
 	scripts/setup.sh $(VENV) clang-format-14 clang-tidy-22
 	scripts/lint.sh "$(PYTHON)" $(JOBS)
 
 wheel: setup
 	"$(PYTHON)" -m pip wheel --no-deps --wheel-dir dist .
+
+configure: setup
+	cmake --preset release -DPython_EXECUTABLE="$(PYTHON)" -DSTILE_PYTHON=ON -DSTILE_TESTS=ON
 
 setup:
 	@scripts/setup.sh $(VENV)

@@ -8,6 +8,10 @@ install(DIRECTORY include/ TYPE INCLUDE)
 
 # Every dependency is private, so the exported targets are the whole package.
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/stile)
+if(SKBUILD)
+  # find_package looks here if it is given either site-packages or the package's own folder.
+  set(package_folder stile/cmake)
+endif()
 install(EXPORT stile NAMESPACE stile:: FILE stile-config.cmake DESTINATION ${package_folder})
-write_basic_package_version_file(stile-config-version.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(stile-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(FILES ${PROJECT_BINARY_DIR}/stile-config-version.cmake DESTINATION ${package_folder})

@@ -15,7 +15,11 @@ set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 target_include_directories(_core PRIVATE ${PROJECT_SOURCE_DIR}/src)
 target_compile_definitions(_core PRIVATE STILE_VERSION="${PROJECT_VERSION}")
 target_link_libraries(_core PRIVATE stile fmt::fmt-header-only)
+target_link_options(_core PRIVATE LINKER:--wrap=__gxx_personality_v0) # see src/gil.cpp
 target_precompile_headers(_core PRIVATE <nanobind/nanobind.h> ${common_headers})
+# nanobind optimises for size, which suits all but the files that every warm call runs through.
+set_source_files_properties(src/arrays.cpp src/dlpack.cpp src/tile_arguments.cpp src/tile_kernel.cpp PROPERTIES
+                            COMPILE_OPTIONS $<$<NOT:$<CONFIG:Debug>>:-O2> SKIP_PRECOMPILE_HEADERS ON)
 
 file(GLOB_RECURSE package_files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} stile/*.py stile/py.typed)
 foreach(file ${package_files})

@@ -17,6 +17,7 @@
 __device__ void __syncwarp(unsigned lanes = ~0U);
 __device__ unsigned long __cvta_generic_to_shared(const void* pointer);
 __device__ bool __any_sync(unsigned lanes, bool value);
+__device__ bool __all_sync(unsigned lanes, bool value);
 __device__ unsigned atomicAdd(unsigned* counter, unsigned value);
 __device__ void* __cvta_shared_to_generic(unsigned long address);
 __device__ unsigned long __cvta_generic_to_global(const void* pointer);
@@ -35,6 +36,7 @@ __device__ int __float_as_int(float value);
 __device__ float __int_as_float(int bits);
 __device__ float __fmul_rn(float a, float b);
 __device__ float __fadd_rn(float a, float b);
+__device__ float __fadd_rd(float a, float b);
 __device__ float __fsub_rn(float a, float b);
 __device__ float fabsf(float x);
 __device__ float fmaxf(float a, float b);

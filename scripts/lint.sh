@@ -25,8 +25,9 @@ files 'include/stile/device/*' 'include/stile/kernels/*' |
   tidy -- -x cuda --cuda-host-only -nocudainc -nocudalib -std=c++20 -I"$PWD/include" -include scripts/clang_cuda.hpp
 
 echo "clang-tidy, host code"
-# clang cannot read GCC's precompiled headers.
-cmake --preset release -B build/lint -DPython_EXECUTABLE="$python" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON >/dev/null
+# clang cannot read GCC's precompiled headers, and each file must compile alone.
+cmake --preset release -B build/lint -DPython_EXECUTABLE="$python" -DCMAKE_DISABLE_PRECOMPILE_HEADERS=ON \
+  -DCMAKE_UNITY_BUILD=OFF >/dev/null
 files '*.cpp' | tidy -p build/lint
 # The mocks are written against the toolkit's headers, which NVIDIA's compiler wheels lack.
 cuda=${CUDA_HOME:-/usr/local/cuda}/include

@@ -29,7 +29,7 @@ if [[ ! -x $venv/bin/python ]]; then
 fi
 python=$venv/bin/python
 if ! cmp -s requirements-dev.txt "$venv/stile-requirements.txt"; then
-  echo "Installing into $venv: $(grep -v '^#' requirements-dev.txt | xargs)"
+  echo "Installing into $venv: $(grep -o '^[a-z][a-z_-]*' requirements-dev.txt | uniq | xargs)"
   "$python" -m pip install --quiet --disable-pip-version-check -r requirements-dev.txt
   cp requirements-dev.txt "$venv/stile-requirements.txt"
 fi
