@@ -7,56 +7,55 @@
 #include <cmath>
 #include <limits>
 
-#include "launch/field.hpp"
-#include "runtime/compiler/compiler.hpp"
 #include "stile/error.hpp"
+#include "support/json_field.hpp"
 #include "support/text.hpp"
+#include "support/text_file.hpp"
 
 namespace stile::launch {
 namespace {
 
-using Argument = ArgumentDescription;
-
+constexpr int format_version = 1;
 constexpr std::uint64_t max_buffer_bytes = std::uint64_t{1} << 40;
 constexpr std::size_t max_name_bytes = 200, max_rank = 32;
 
-bool flag(const Field& object, std::string_view key) {
-  const std::optional<Field> field = object.find(key);
+bool flag(const JsonField& object, std::string_view key) {
+  const std::optional<JsonField> field = object.find(key);
   return field && field->boolean();
 }
 
-std::uint64_t count_or_zero(const Field& object, std::string_view key, std::uint64_t most) {
-  const std::optional<Field> field = object.find(key);
+std::uint64_t count_or_zero(const JsonField& object, std::string_view key, std::uint64_t most) {
+  const std::optional<JsonField> field = object.find(key);
   return field ? field->integer(0, most) : 0;
 }
 
 // A list of `least` to `most` counts. A lone count stands for a list of one.
 template <class T>
-std::vector<T> counts(const Field& field, std::size_t least, std::size_t most) {
-  const std::vector<Field> elements = field.is_list() ? field.elements() : std::vector{field};
+std::vector<T> counts(const JsonField& field, std::size_t least, std::size_t most) {
+  const std::vector<JsonField> elements = field.is_list() ? field.elements() : std::vector{field};
   if (elements.size() < least || elements.size() > most) {
     field.refuse_value(least == most ? text("a list of length {}", least)
                                      : text("a list of {} to {} numbers", least, most));
   }
   std::vector<T> values;
   values.reserve(elements.size());
-  for (const Field& element : elements) values.push_back(element.integer(0, std::numeric_limits<T>::max()));
+  for (const JsonField& element : elements) values.push_back(element.integer(0, std::numeric_limits<T>::max()));
   return values;
 }
 
 template <class T, std::size_t size>
-void fill_counts(std::array<T, size>& to, const Field& field, std::size_t count) {
+void fill_counts(std::array<T, size>& to, const JsonField& field, std::size_t count) {
   const std::vector<T> values = counts<T>(field, count, count);
   std::copy(values.begin(), values.end(), to.begin());
 }
 
-Dim3 extents(const Field& field) {
+Dim3 extents(const JsonField& field) {
   std::vector<unsigned> values = counts<unsigned>(field, 1, 3);
   values.resize(3, 1);
   return {values[0], values[1], values[2]};
 }
 
-DType dtype_of(const Field& field) {
+DType dtype_of(const JsonField& field) {
   const std::string& name = field.string();
   try {
     return parse_dtype(name);
@@ -72,7 +71,7 @@ bool is_file_name(std::string_view name) {
          std::none_of(name.begin(), name.end(), is_unsafe);
 }
 
-double real_number(const Field& field) {
+double real_number(const JsonField& field) {
   if (!field.is_string()) return field.number();
   const std::string& word = field.string();
   if (word == "nan") return std::numeric_limits<double>::quiet_NaN();
@@ -81,7 +80,7 @@ double real_number(const Field& field) {
 }
 
 // `kind` is such as "i32" or "f64".
-Argument::Scalar scalar_of(std::string_view kind, const Field& field) {
+ArgumentDescription::Scalar scalar_of(std::string_view kind, const JsonField& field) {
   const unsigned bits = std::stoi(std::string(kind.substr(1)));
   if (kind == "f64") return {std::bit_cast<std::uint64_t>(real_number(field)), 8};
   if (kind == "f32") {
@@ -98,8 +97,9 @@ class Reader {
  public:
   explicit Reader(const std::string& path) : folder_(path.substr(0, path.rfind('/') + 1)) {}
 
-  Description read(const Field& root) {
-    root.allow_only({"module", "kernel", "grid", "block", "cluster", "shared_bytes", "buffers", "args"});
+  Description read(const JsonField& root) {
+    if (const auto version = root.find("version")) version->require_version(format_version);
+    root.allow_only({"version", "module", "kernel", "grid", "block", "cluster", "shared_bytes", "buffers", "args"});
     description_.module = path_of(root["module"]);
     description_.kernel = root["kernel"].string();
     LaunchConfig& config = description_.config;
@@ -123,15 +123,15 @@ class Reader {
   }
 
  private:
-  std::string path_of(const Field& field) const {
+  std::string path_of(const JsonField& field) const {
     const std::string& path = field.string();
     return path.starts_with('/') ? path : folder_ + path;
   }
 
-  BufferDescription buffer_of(const std::string& name, const Field& field) const {
+  BufferDescription buffer_of(const std::string& name, const JsonField& field) const {
     field.allow_only({"file", "dtype", "shape", "secret", "workspace"});
     BufferDescription buffer{name, field.location(), {}, {}, flag(field, "secret"), flag(field, "workspace")};
-    const std::optional<Field> file = field.find("file");
+    const std::optional<JsonField> file = field.find("file");
     if (file.has_value() == (field.find("dtype") || field.find("shape"))) {
       field.refuse(R"(give either "file", or "dtype" and "shape" to start with zeros)");
     }
@@ -146,13 +146,13 @@ class Reader {
     return buffer;
   }
 
-  std::vector<Argument> arguments_of(const Field& list) const {
-    std::vector<Argument> arguments;
-    for (const Field& field : list.elements()) arguments.push_back(argument_of(field));
+  std::vector<ArgumentDescription> arguments_of(const JsonField& list) const {
+    std::vector<ArgumentDescription> arguments;
+    for (const JsonField& field : list.elements()) arguments.push_back(argument_of(field));
     return arguments;
   }
 
-  Argument argument_of(const Field& field) const {
+  ArgumentDescription argument_of(const JsonField& field) const {
     const std::vector<std::string_view> kinds{"buffer", "tensor_map", "struct", "i8",  "i16", "i32", "i64",
                                               "u8",     "u16",        "u32",    "u64", "f32", "f64"};
     std::vector<std::string_view> keys = kinds, given;
@@ -163,7 +163,7 @@ class Reader {
     if (given.size() != 1) field.refuse_value(text("an object with exactly one of {}", fmt::join(kinds, ", ")));
 
     const std::string_view kind = given.front();
-    Argument argument{Argument::Scalar{}, field.location(), flag(field, "secret")};
+    ArgumentDescription argument{ArgumentDescription::Scalar{}, field.location(), flag(field, "secret")};
     if (kind == "buffer") {
       argument.value = pointer_of(field);
     } else if (kind == "tensor_map") {
@@ -176,8 +176,8 @@ class Reader {
     return argument;
   }
 
-  Argument::Pointer pointer_of(const Field& object) const {
-    const Field name = object["buffer"];
+  ArgumentDescription::Pointer pointer_of(const JsonField& object) const {
+    const JsonField name = object["buffer"];
     std::vector<std::string_view> names;
     names.reserve(description_.buffers.size());
     for (const BufferDescription& buffer : description_.buffers) names.emplace_back(buffer.name);
@@ -187,7 +187,7 @@ class Reader {
     return {static_cast<std::size_t>(found - names.begin()), count_or_zero(object, "offset_bytes", max_buffer_bytes)};
   }
 
-  Argument::Map map_of(const Field& field) const {
+  ArgumentDescription::Map map_of(const JsonField& field) const {
     field.allow_only({"buffer", "offset_bytes", "dtype", "dims", "strides_bytes", "box", "element_strides", "swizzle",
                       "l2_promotion", "oob_fill"});
     TensorMapSpec spec{.dtype = dtype_of(field["dtype"])};
@@ -210,29 +210,30 @@ class Reader {
   Description description_;
 };
 
-void change_secrets(Argument& argument, std::vector<BufferDescription>& buffers,
+void change_secrets(ArgumentDescription& argument, std::vector<BufferDescription>& buffers,
                     std::uint64_t (*change)(std::uint64_t)) {
-  if (auto* members = std::get_if<Argument::Struct>(&argument.value)) {
-    for (Argument& member : *members) {
+  if (auto* members = std::get_if<ArgumentDescription::Struct>(&argument.value)) {
+    for (ArgumentDescription& member : *members) {
       member.secret = member.secret || argument.secret;
       change_secrets(member, buffers, change);
     }
   }
   if (!argument.secret) return;
-  if (auto* scalar = std::get_if<Argument::Scalar>(&argument.value)) scalar->bits = change(scalar->bits);
-  if (const auto* pointer = std::get_if<Argument::Pointer>(&argument.value)) buffers[pointer->buffer].secret = true;
-  if (const auto* map = std::get_if<Argument::Map>(&argument.value)) buffers[map->base.buffer].secret = true;
+  if (auto* scalar = std::get_if<ArgumentDescription::Scalar>(&argument.value)) scalar->bits = change(scalar->bits);
+  if (const auto* pointer = std::get_if<ArgumentDescription::Pointer>(&argument.value))
+    buffers[pointer->buffer].secret = true;
+  if (const auto* map = std::get_if<ArgumentDescription::Map>(&argument.value)) buffers[map->base.buffer].secret = true;
 }
 
 }  // namespace
 
 Description with_secrets_changed(Description description, std::uint64_t (*change)(std::uint64_t)) {
-  for (Argument& argument : description.arguments) change_secrets(argument, description.buffers, change);
+  for (ArgumentDescription& argument : description.arguments) change_secrets(argument, description.buffers, change);
   return description;
 }
 
 Description parse_description(std::string_view contents, const std::string& path) {
-  return Reader(path).read(Field::parse(detail::plain_text(contents, path), path));
+  return Reader(path).read(JsonField::parse(plain_text(contents, path), path));
 }
 
 }  // namespace stile::launch

@@ -5,7 +5,9 @@
 #include <vector>
 
 #include "launch/description.hpp"
+#include "stile/error.hpp"
 #include "stile/launch_file.hpp"
+#include "support/text.hpp"
 
 namespace stile {
 
@@ -18,6 +20,16 @@ struct detail::LoadedLaunch {
 };
 
 namespace launch {
+
+// Puts the launch file's field in front of a refusal.
+template <class Refusal = InvalidArgument, class Action>
+auto at_field(const std::string& location, const Action& action) {
+  try {
+    return action();
+  } catch (const Refusal& error) {
+    fail<InvalidArgument>("{}: {}", location, error.what());
+  }
+}
 
 detail::LoadedLaunch load(const std::string& path, Device device);
 // Returns when the kernel is done.

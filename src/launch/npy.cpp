@@ -16,7 +16,7 @@ namespace {
 static_assert(std::endian::native == std::endian::little);
 
 constexpr std::string_view magic = "\x93NUMPY";
-constexpr std::size_t max_rank = 64, header_alignment = 64;
+constexpr std::size_t numpy_max_rank = 64, header_alignment = 64;
 
 struct Header {
   ArrayType type;
@@ -87,7 +87,7 @@ class HeaderReader {
     std::vector<std::uint64_t> extents;
     expect("(");
     while (!accept(")")) {
-      if (extents.size() == max_rank) refuse("at most 64 dimensions");
+      if (extents.size() == numpy_max_rank) refuse("at most 64 dimensions");
       const auto [end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), extents.emplace_back());
       if (error != std::errc{}) refuse("an extent");
       rest_.remove_prefix(end - rest_.data());
@@ -207,6 +207,8 @@ Array parse_npy(std::string contents, std::string_view name) {
   if (header.fortran_order) array.data = in_c_order(array);
   return array;
 }
+
+Array read_npy(const std::string& path) { return parse_npy(read_file(path), path); }
 
 std::string npy_header(const ArrayType& type) {
   constexpr std::size_t preamble_bytes = magic.size() + 4;

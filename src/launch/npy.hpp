@@ -31,6 +31,7 @@ struct Array {
 
 // Throws InvalidArgument, as "NAME: cause".
 Array parse_npy(std::string contents, std::string_view name);
+Array read_npy(const std::string& path);
 // What comes before the data.
 std::string npy_header(const ArrayType& type);
 

@@ -4,6 +4,7 @@
 #include <bit>
 #include <limits>
 #include <utility>
+#include <vector>
 
 #include "layout/value.hpp"
 #include "support/text.hpp"

@@ -1,6 +1,7 @@
 // Atoms go by their PTX names: wgmma.m64n128k16, mma.sync.m16n8k8.tf32, ldmatrix.x4.trans.
 #include <algorithm>
 #include <charconv>
+#include <vector>
 
 #include "layout/value.hpp"
 #include "support/text.hpp"

@@ -7,11 +7,14 @@
 #include <bit>
 
 #include "layout/value.hpp"
+#include "stile/detail/layout_functions.hpp"
 #include "support/text.hpp"
 
 namespace stile {
 namespace layout {
 namespace {
+
+using detail::call_layout_function;
 
 constexpr int max_nesting = 64;
 

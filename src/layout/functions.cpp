@@ -1,14 +1,15 @@
-// The one table of functions, which serves expressions, `stile layout --list` and Python.
 #include <algorithm>
 #include <functional>
 
 #include "layout/value.hpp"
+#include "stile/detail/layout_functions.hpp"
 #include "support/text.hpp"
 
 namespace stile {
 namespace layout {
 namespace {
 
+using detail::LayoutFunction;
 using Type = LayoutFunction::Type;
 using Arguments = std::span<const LayoutValue>;
 
@@ -238,7 +239,7 @@ const Table& table() {
 [[noreturn]] void refuse_arguments(std::string_view name, Arguments arguments) {
   std::string forms;
   for (const LayoutFunction& function : table().functions) {
-    if (function.name == name) forms += (forms.empty() ? "" : " or ") + to_string(function);
+    if (function.name == name) forms += (forms.empty() ? "" : " or ") + usage_of(function);
   }
   if (forms.empty()) fail<InvalidArgument>("no layout function is called '{}'", name);
   std::string given;
@@ -255,7 +256,7 @@ bool is_function_name(std::string_view name) {
 
 }  // namespace layout
 
-std::string to_string(const LayoutFunction& function) {
+std::string detail::usage_of(const LayoutFunction& function) {
   constexpr const char* type_names[] = {"integer",    "tuple", "unswizzled layout",   "layout",
                                         "swizzle",    "tiler", "thread-value layout", "mma",
                                         "matrix copy"};
@@ -267,9 +268,9 @@ std::string to_string(const LayoutFunction& function) {
   return text("{}({}{})", function.name, parameters, function.repeats_last ? ", ..." : "");
 }
 
-std::span<const LayoutFunction> layout_functions() { return layout::table().functions; }
+std::span<const detail::LayoutFunction> detail::layout_functions() { return layout::table().functions; }
 
-LayoutValue call_layout_function(std::string_view name, std::span<const LayoutValue> arguments) {
+LayoutValue detail::call_layout_function(std::string_view name, std::span<const LayoutValue> arguments) {
   const layout::Table& table = layout::table();
   for (std::size_t k = 0; k < table.functions.size(); ++k) {
     if (table.functions[k].name != name) continue;

@@ -7,6 +7,7 @@
 
 #include <array>
 #include <cerrno>
+#include <cstring>
 #include <system_error>
 
 #include "stile/error.hpp"
@@ -18,7 +19,9 @@ namespace {
 // A file with no name in any folder, so that nothing is left behind and no folder need be writable.
 class MemoryFile {
  public:
-  MemoryFile() = default;
+  MemoryFile() {
+    if (descriptor_ < 0) fail<Unavailable>("cannot open a file in memory: {}", std::generic_category().message(errno));
+  }
   MemoryFile(const MemoryFile&) = delete;
   ~MemoryFile() { close(descriptor_); }
 
@@ -45,8 +48,13 @@ ProcessResult run_process(const std::vector<std::string>& command, std::string_v
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) fail<Unavailable>("{}: cannot run: {}", command[0], std::generic_category().message(error));
 
+  // If the application ignores SIGCHLD, this still waits, but the status is lost.
   int status = 0;
   TEMP_FAILURE_RETRY(waitpid(child, &status, 0));
+  if (WIFSIGNALED(status)) {
+    fail<Unavailable>("{} was ended by signal {} ({}); try again", command[0], WTERMSIG(status),
+                      strsignal(WTERMSIG(status)));
+  }
   return {status == 0, read_file(streams[STDOUT_FILENO].path()), read_file(streams[STDERR_FILENO].path())};
 }
 

@@ -18,6 +18,9 @@ class SharedLibrary {
     return reinterpret_cast<Function*>(address_of(symbol));
   }
 
+  // The library's own calls of the function `symbol`, which it imports, go to `replacement` from now on.
+  void redirect(std::string_view symbol, void* replacement) const;
+
   // The file that the loader chose.
   std::string path() const;
 

@@ -14,6 +14,8 @@ TEST(Files, RoundTripEveryByte) {
   const std::string path = ::testing::TempDir() + "stile_text_test", contents("a\0\r\n\xff", 5);
   write_file(path, contents);
   EXPECT_EQ(read_file(path), contents);
+  write_file(path, {});
+  EXPECT_EQ(read_file(path), "");
   std::remove(path.c_str());
 }
 

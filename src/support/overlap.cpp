@@ -1,9 +1,9 @@
-#include "ops/overlap.hpp"
+#include "support/overlap.hpp"
 
 #include <algorithm>
 #include <cstdlib>
 
-namespace stile::ops {
+namespace stile {
 namespace {
 
 // The bytes covered by the axes whose strides are not multiples of `period`. Zero stands for no period.
@@ -63,4 +63,4 @@ bool same_elements(const TensorView& a, const TensorView& b) {
   return true;
 }
 
-}  // namespace stile::ops
+}  // namespace stile

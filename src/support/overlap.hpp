@@ -5,7 +5,7 @@
 
 #include "stile/tensor_view.hpp"
 
-namespace stile::ops {
+namespace stile {
 
 // Relative to `data`. A negative stride makes `begin` negative.
 struct ByteRange {
@@ -17,4 +17,4 @@ bool may_overlap(const TensorView& a, const TensorView& b);
 bool may_overlap_itself(const TensorView& view);
 bool same_elements(const TensorView& a, const TensorView& b);
 
-}  // namespace stile::ops
+}  // namespace stile

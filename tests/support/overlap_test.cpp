@@ -1,4 +1,4 @@
-#include "ops/overlap.hpp"
+#include "support/overlap.hpp"
 
 #include <gtest/gtest.h>
 
@@ -6,7 +6,7 @@
 #include <random>
 #include <set>
 
-namespace stile::ops {
+namespace stile {
 namespace {
 
 TensorView view_at(std::uintptr_t element, const Dims& shape, const Dims& strides, DType dtype = DType::float16) {
@@ -51,4 +51,4 @@ TEST(Overlap, ColumnBlocksOfOneMatrixAreApart) {
 }
 
 }  // namespace
-}  // namespace stile::ops
+}  // namespace stile

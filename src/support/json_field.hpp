@@ -10,13 +10,15 @@
 #include <utility>
 #include <vector>
 
-namespace stile::launch {
+namespace stile {
 
 // Every accessor throws InvalidArgument for a value of another kind.
-class Field {
+class JsonField {
  public:
   // Refuses a key that appears twice in an object.
-  static Field parse(std::string_view contents, std::string_view file);
+  static JsonField parse(std::string_view contents, std::string_view file);
+  // The same for a file of at most `most_bytes`, as people save it.
+  static JsonField read(const std::string& path, std::size_t most_bytes);
 
   bool is_list() const;
   bool is_string() const;
@@ -25,13 +27,15 @@ class Field {
   double number() const;
   // In two's complement. 4.0 counts as 4.
   std::uint64_t integer(std::int64_t least, std::uint64_t most) const;
+  // For the number of a file's format.
+  void require_version(int known) const;
 
-  std::vector<Field> elements() const;
-  std::vector<std::pair<std::string, Field>> members() const;
+  std::vector<JsonField> elements() const;
+  std::vector<std::pair<std::string, JsonField>> members() const;
   // Refuses an object with any other key.
   void allow_only(const std::vector<std::string_view>& keys) const;
-  std::optional<Field> find(std::string_view key) const;
-  Field operator[](std::string_view key) const;
+  std::optional<JsonField> find(std::string_view key) const;
+  JsonField operator[](std::string_view key) const;
 
   // "launch.json: args[2].box"
   std::string location() const;
@@ -42,13 +46,13 @@ class Field {
  private:
   struct Document;
 
-  Field(std::shared_ptr<const Document> document, const nlohmann::ordered_json& value, std::string path)
+  JsonField(std::shared_ptr<const Document> document, const nlohmann::ordered_json& value, std::string path)
       : document_(std::move(document)), value_(&value), path_(std::move(path)) {}
-  Field member(std::string_view key, const nlohmann::ordered_json& value) const;
+  JsonField member(std::string_view key, const nlohmann::ordered_json& value) const;
 
   std::shared_ptr<const Document> document_;
   const nlohmann::ordered_json* value_;
   std::string path_;
 };
 
-}  // namespace stile::launch
+}  // namespace stile

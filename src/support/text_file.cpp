@@ -1,0 +1,39 @@
+#include "support/text_file.hpp"
+
+#include <array>
+#include <cerrno>
+#include <fstream>
+#include <system_error>
+
+#include "stile/error.hpp"
+#include "support/text.hpp"
+
+namespace stile {
+
+std::string read_at_most(const std::string& path, std::size_t most_bytes) {
+  std::ifstream file(path, std::ios::binary);
+  std::string contents;
+  std::array<char, 1 << 16> chunk;
+  while (file && contents.size() <= most_bytes) {
+    contents.append(chunk.data(), file.read(chunk.data(), chunk.size()).gcount());
+  }
+  if (contents.size() > most_bytes) fail<InvalidArgument>("{}: it is longer than {} bytes", path, most_bytes);
+  if (!file.eof()) fail<InvalidArgument>("{}: cannot read: {}", path, std::generic_category().message(errno));
+  return contents;
+}
+
+std::string_view plain_text(std::string_view contents, std::string_view name) {
+  if (constexpr std::string_view mark = "\xEF\xBB\xBF"; contents.starts_with(mark)) contents.remove_prefix(mark.size());
+  // PTX taken from a compiler's buffer often keeps its terminator.
+  if (contents.ends_with('\0')) contents.remove_suffix(1);
+  if (const std::size_t at = contents.find('\0'); at != std::string_view::npos) {
+    fail<InvalidArgument>("{}: byte {} is zero, so this is UTF-16 or not text; save it as UTF-8", name, at);
+  }
+  // The compilers would read it as one line, and so drop everything after the first comment.
+  if (contents.find('\n') == std::string_view::npos && contents.find('\r') != std::string_view::npos) {
+    fail<InvalidArgument>("{}: its lines end in CR alone; save it with LF or CRLF", name);
+  }
+  return contents;
+}
+
+}  // namespace stile
