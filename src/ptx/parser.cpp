@@ -1,5 +1,6 @@
 #include "ptx/parser.hpp"
 
+#include <charconv>
 #include <utility>
 
 #include "ptx/constant.hpp"
@@ -37,7 +38,10 @@ void Parser::parse_header() {
   parse_literal(lexer_);
   lexer_.expect(".target");
   const Token target = lexer_.expect(Token::Kind::name, "a target such as sm_90a");
-  if (!target.text.starts_with("sm_")) {
+  constexpr std::string_view prefix = "sm_";
+  if (!target.text.starts_with(prefix) ||
+      std::from_chars(target.text.data() + prefix.size(), target.text.data() + target.text.size(), program_.capability)
+              .ec != std::errc{}) {
     lexer_.malformed(target.line, text("`{}` is not a target such as sm_90a", target.text));
   }
   program_.target = target.text;
@@ -138,15 +142,13 @@ void Parser::parse_function_directives(Function& function) {
       function.min_blocks = parse_extent(lexer_);
     } else if (directive.text == ".maxclusterrank") {
       function.max_cluster_blocks = parse_extent(lexer_);
-    } else if (directive.text == ".explicitcluster") {
-      function.explicit_cluster = true;
     } else if (directive.text == ".pragma") {
       skip_past(";");
     } else if (directive.text == ".abi_preserve" || directive.text == ".abi_preserve_control") {
       parse_literal(lexer_);
     } else if (directive.text == ".blocksareclusters") {
       lexer_.unsupported(directive.line, ".blocksareclusters");
-    } else if (directive.text != ".noreturn") {
+    } else if (directive.text != ".noreturn" && directive.text != ".explicitcluster") {
       lexer_.malformed(directive.line, text("`{}` is not a directive of a function", directive.text));
     }
   }

@@ -72,6 +72,9 @@ struct Instruction {
   int line = 0;                           // in the PTX
   std::optional<std::uint32_t> location;  // indexes Program::locations
   bool declassifies = false;              // its first operand is named stile_declassified
+
+  // What precedes the first dot: "ld".
+  std::string_view name() const { return std::string_view(opcode).substr(0, opcode.find('.')); }
 };
 
 struct Label {
@@ -114,7 +117,6 @@ struct Function {
 
   Extents max_threads, required_threads, required_cluster;  // .maxntid, .reqntid and .reqnctapercluster
   std::optional<std::uint32_t> max_registers, min_blocks, max_cluster_blocks;
-  bool explicit_cluster = false;
 };
 
 struct SourceLine {
@@ -125,6 +127,7 @@ struct SourceLine {
 struct Program {
   std::string name;    // of the PTX file
   std::string target;  // "sm_90a"
+  int capability = 0;  // of the target: 90
   std::vector<Variable> variables;
   std::vector<Function> functions;
   std::vector<std::string> files;

@@ -14,10 +14,6 @@ namespace {
 
 constexpr int barrier_count = 16;
 
-std::string_view mnemonic(const Instruction& instruction) {
-  return std::string_view(instruction.opcode).substr(0, instruction.opcode.find('.'));
-}
-
 // What a kernel and the functions that it may call make use of.
 struct Usage {
   const Program& program;
@@ -83,10 +79,9 @@ std::string zero(const Variable& variable, std::size_t number) {
 }
 
 std::string epilogue(const Usage& usage) {
-  const int architecture = std::stoi(usage.program.target.substr(3));
   std::string code = "  // Zero shared memory, once nothing is reading or writing it.\n$scrub:\n  {\n";
-  if (architecture >= 80) code += "  cp.async.wait_all;\n";
-  if (architecture >= 90) code += "  cp.async.bulk.commit_group;\n  cp.async.bulk.wait_group.read 0;\n";
+  if (usage.program.capability >= 80) code += "  cp.async.wait_all;\n";
+  if (usage.program.capability >= 90) code += "  cp.async.bulk.commit_group;\n  cp.async.bulk.wait_group.read 0;\n";
   code += text(R"(  barrier.sync {};
   .reg .pred $scrub_done;
   .reg .b32 $scrub_thread, $scrub_threads, $scrub_start, $scrub_bytes, $scrub_tail, $scrub_at, $scrub_to;
@@ -139,7 +134,10 @@ class Rewriter {
     while (!in_.at(Token::Kind::end)) {
       if (in_.next().text != ".entry") continue;
       const std::string_view name = in_.next().text;
-      while (!in_.at("{") && !in_.at(";")) in_.next();
+      // A declaration ends in a semicolon, but so does a .pragma ahead of a body.
+      for (bool in_pragma = false; !in_.at("{") && (in_pragma || !in_.at(";")); in_.next()) {
+        in_pragma = in_.at(".pragma") || (in_pragma && !in_.at(";"));
+      }
       if (in_.at("{")) rewrite(*std::ranges::find(program_.functions, name, &Function::name));
     }
     return result_.append(text_.substr(copied_));
@@ -160,7 +158,7 @@ class Rewriter {
 
     std::set<int> leaving;
     for (const Instruction& instruction : kernel.body) {
-      if (mnemonic(instruction) == "ret" || mnemonic(instruction) == "exit") leaving.insert(instruction.line);
+      if (instruction.name() == "ret" || instruction.name() == "exit") leaving.insert(instruction.line);
     }
     Token token = in_.next();
     for (int depth = 1; depth > 0;) {

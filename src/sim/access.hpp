@@ -26,11 +26,6 @@ struct Place {
   std::uint64_t address = 0;
 };
 
-inline unsigned rank_of(std::uint64_t shared_address) { return shared_address >> event::shared_rank_shift; }
-inline std::uint32_t offset_of(std::uint64_t shared_address) {
-  return shared_address % (1 << event::shared_rank_shift);
-}
-
 Place place_of_generic(std::uint64_t generic);
 std::uint64_t generic_address(Place place);
 std::string describe_generic(const Launch& launch, std::uint64_t generic);

@@ -38,7 +38,7 @@ Cluster::Cluster(const Launch& launch, std::uint64_t index, ClusterObserver* obs
   warps_.reserve(block_count * launch.warps_per_block);
   for (unsigned rank = 0; rank < block_count; ++rank) {
     PerLane<std::uint32_t>* rows = &storage_[rank * rows_per_block(launch)];
-    blocks.push_back({*this, launch.block_index(index, rank), rank, reinterpret_cast<std::byte*>(rows)});
+    blocks.push_back({*this, block_index(launch.config(), index, rank), rank, reinterpret_cast<std::byte*>(rows)});
     std::memset(rows, 0, launch.shared_end());
   }
   for (Block& block : blocks) {

@@ -21,9 +21,7 @@ std::string_view first_word(std::string_view opcode) { return opcode.substr(0, o
 const Opcodes& opcodes_named(std::string_view name) {
   static const auto table = [] {
     std::unordered_map<std::string_view, Opcodes> by_name{{"", {}}};
-    for (const auto family :
-         {arithmetic_opcodes, async_copy_opcodes, atomic_opcodes, barrier_opcodes, call_opcodes, collective_opcodes,
-          control_opcodes, fence_opcodes, load_store_opcodes, mbarrier_opcodes, move_opcodes, tensor_copy_opcodes}) {
+    for (const auto family : families) {
       for (const Opcode& opcode : family()) by_name[first_word(opcode.name)].push_back(opcode);
     }
     return by_name;
@@ -51,7 +49,7 @@ const Opcode* find_opcode(std::string_view opcode, std::span<const std::string_v
 }  // namespace
 
 Decoder::Decoder(Linker& linker, const ptx::Instruction& source)
-    : linker_(linker), source_(source), name_(first_word(source.opcode)) {
+    : linker_(linker), source_(source), name_(source.name()) {
   for (std::string_view rest = std::string_view(source.opcode).substr(name_.size()); !rest.empty();) {
     modifiers_.push_back(first_word(rest.substr(1)));
     rest.remove_prefix(modifiers_.back().size() + 1);

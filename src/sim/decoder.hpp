@@ -94,6 +94,10 @@ class Decoder {
     instruction_.run = [](const void* closure, Warp& warp) { (*static_cast<const Action*>(closure))(warp); };
   }
 
+  void emit_nothing() {
+    emit([](Warp&) {});
+  }
+
   // Emits `out = function(sources...)` for each lane. The function's parameter and result types say how the registers
   // are read and written (see Warp::read). It also runs on inactive lanes, so it must be safe for any value.
   template <class Function, class... Sources>

@@ -5,6 +5,7 @@
 #include <memory>
 #include <memory_resource>
 #include <optional>
+#include <unordered_map>
 #include <vector>
 
 #include "sim/instruction.hpp"
@@ -53,6 +54,7 @@ struct Executable {
   std::vector<Row> steering_rows;  // all that can affect which instructions run
 
   std::vector<Placed> parameters, shared_variables;
+  std::unordered_map<std::size_t, std::size_t> static_shared_indices;  // in shared_variables, by variable
   std::uint32_t shared_begin = 0, dynamic_shared_begin = 0;
   std::uint64_t static_stack_bytes = 0;  // of all frames together
   bool uses_stack = false;

@@ -1,7 +1,7 @@
 #include "sim/idle_time.hpp"
 
-#include "sim/analysis.hpp"
 #include "sim/cluster.hpp"
+#include "sim/dataflow.hpp"
 
 namespace stile::sim {
 namespace {

@@ -1,23 +1,11 @@
 #include "sim/launch.hpp"
 
-#include <cxxabi.h>
-
 #include <cstdlib>
 
 #include "support/text.hpp"
 
 namespace stile::sim {
 namespace {
-
-// "_ZZ6kernelE4tile" is kernel::tile, which gives "tile".
-std::string source_name(std::string_view symbol) {
-  std::string name(symbol);
-  if (!name.starts_with("_Z")) return name;
-  const std::unique_ptr<char, void (*)(void*)> demangled(abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr),
-                                                         std::free);
-  if (demangled) name = demangled.get();
-  return name.substr(name.rfind(':') + 1);
-}
 
 std::string with_offset(std::string_view name, std::uint64_t address, std::uint64_t start) {
   return text("{}{:+}", source_name(name), static_cast<std::int64_t>(address - start));
@@ -34,8 +22,6 @@ std::string among(std::span<const Placed> variables, std::string_view space, std
 }
 
 }  // namespace
-
-std::string to_text(Dim3 dim) { return text("({}, {}, {})", dim.x, dim.y, dim.z); }
 
 Launch::Launch(const Executable& executable, const LaunchConfig& config, std::span<const Argument> arguments,
                SimulatorOptions options, GlobalMemory memory)
@@ -64,12 +50,12 @@ Launch::Launch(const Executable& executable, const LaunchConfig& config, std::sp
 void Launch::check_directives() const {
   const ptx::Function& kernel = *executable.kernel->function;
   if (kernel.required_threads && config_.block != as_dim3(*kernel.required_threads)) {
-    fail<InvalidArgument>("{}: block is {}; the kernel's .reqntid requires {}", kernel.name, to_text(config_.block),
-                          to_text(as_dim3(*kernel.required_threads)));
+    fail<InvalidArgument>("{}: block is {}; the kernel's .reqntid requires {}", kernel.name, to_string(config_.block),
+                          to_string(as_dim3(*kernel.required_threads)));
   }
   if (kernel.max_cluster_blocks && volume(config_.cluster) > *kernel.max_cluster_blocks) {
     fail<InvalidArgument>("{}: cluster is {}; the kernel's .maxclusterrank allows at most {} blocks", kernel.name,
-                          to_text(config_.cluster), *kernel.max_cluster_blocks);
+                          to_string(config_.cluster), *kernel.max_cluster_blocks);
   }
 }
 
@@ -85,8 +71,7 @@ std::string Launch::describe(event::Space space, std::uint64_t address) const {
       const Allocation* buffer = memory.allocation_near(address);
       return buffer != nullptr ? with_offset(buffer->name, address, buffer->region.address) : text("{:#x}", address);
     }
-    case event::Space::shared:
-      return among(executable.shared_variables, "shared", address % (1 << event::shared_rank_shift));
+    case event::Space::shared: return among(executable.shared_variables, "shared", offset_of(address));
     case event::Space::constant: return among(executable.module->constant_variables, "constant", address);
     case event::Space::parameter: return among(executable.parameters, "parameter", address);
     case event::Space::local: break;
@@ -94,10 +79,9 @@ std::string Launch::describe(event::Space space, std::uint64_t address) const {
   return among({}, "local", address);
 }
 
-Dim3 Launch::block_index(std::uint64_t cluster, unsigned rank) const {
-  const Dim3 shape = config_.cluster;
-  const Dim3 outer = position_in(divided(config_.grid, shape), cluster), inner = position_in(shape, rank);
-  return {outer.x * shape.x + inner.x, outer.y * shape.y + inner.y, outer.z * shape.z + inner.z};
+const Placed* Launch::shared_array(std::size_t variable) const {
+  const auto found = executable.static_shared_indices.find(variable);
+  return found != executable.static_shared_indices.end() ? &executable.shared_variables[found->second] : nullptr;
 }
 
 }  // namespace stile::sim

@@ -10,22 +10,13 @@
 #include <vector>
 
 #include "sim/executable.hpp"
+#include "sim/extents.hpp"
 #include "sim/memory.hpp"
 #include "sim/observer.hpp"
 #include "stile/error.hpp"
 #include "stile/simulator.hpp"
 
 namespace stile::sim {
-
-inline std::uint64_t volume(Dim3 dim) { return std::uint64_t{dim.x} * dim.y * dim.z; }
-inline Dim3 as_dim3(const std::array<std::uint32_t, 3>& extents) { return {extents[0], extents[1], extents[2]}; }
-inline Dim3 divided(Dim3 a, Dim3 b) { return {a.x / b.x, a.y / b.y, a.z / b.z}; }
-// Counting along x first.
-inline Dim3 position_in(Dim3 extents, std::uint64_t index) {
-  return {static_cast<unsigned>(index % extents.x), static_cast<unsigned>(index / extents.x % extents.y),
-          static_cast<unsigned>(index / extents.x / extents.y)};
-}
-std::string to_text(Dim3 dim);
 
 class KernelFault : public DeviceError {
  public:
@@ -48,11 +39,10 @@ class Launch final : public LaunchView {
   std::span<const Argument> arguments() const override { return arguments_; }
   std::uint32_t shared_end() const override { return executable.dynamic_shared_begin + config_.shared_bytes; }
   std::string describe(event::Space space, std::uint64_t address) const override;
+  const Placed* shared_array(std::size_t variable) const override;
 
   // "kernel.cu:12", or "tile.hpp:7 (inlined at kernel.cu:12)".
   std::string position_of(const ptx::Instruction& instruction) const;
-  // The blockIdx of a block, by the number of its cluster and its rank there.
-  Dim3 block_index(std::uint64_t cluster, unsigned rank) const;
 
   const Executable& executable;
   const SimulatorOptions options;

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 
-#include "sim/analysis.hpp"
+#include "sim/dataflow.hpp"
 #include "sim/decoder.hpp"
 #include "sim/h100.hpp"
+#include "sim/reconvergence.hpp"
 #include "stile/error.hpp"
 #include "support/text.hpp"
 
@@ -207,6 +208,7 @@ void Linker::place_shared_variables() {
       }
       if (dynamic) continue;
       addresses[use.first] = h100::reserved_shared_bytes + start;
+      executable_.static_shared_indices[use.first] = executable_.shared_variables.size();
       executable_.shared_variables.push_back({variable.name, addresses[use.first], variable.bytes});
     }
   }

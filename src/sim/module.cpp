@@ -1,7 +1,8 @@
 #include "sim/module.hpp"
 
+#include <cxxabi.h>
 #include <algorithm>
-#include <charconv>
+#include <cstdlib>
 #include <cstring>
 #include <utility>
 
@@ -39,16 +40,22 @@ std::uint64_t LoadedModule::address_of(const ptx::Operand& symbol) const {
   return generic_address(Window::code, function * function_spacing);
 }
 
+std::string source_name(std::string_view symbol) {
+  std::string name(symbol);
+  if (!name.starts_with("_Z")) return name;
+  const std::unique_ptr<char, void (*)(void*)> demangled(abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr),
+                                                         std::free);
+  if (demangled) name = demangled.get();
+  return name.substr(name.rfind(':') + 1);
+}
+
 std::uint64_t function_at(std::uint64_t address) {
   const std::uint64_t offset = address - generic_address(Window::code, 0);
   return offset % function_spacing == 0 ? offset / function_spacing : UINT64_MAX;
 }
 
 void LoadedModule::check_target() const {
-  const std::string_view digits = std::string_view(program.target).substr(std::size("sm_") - 1);
-  int capability = 0;
-  std::from_chars(digits.data(), digits.data() + digits.size(), capability);
-  if (capability > h100::compute_capability) {
+  if (program.capability > h100::compute_capability) {
     fail<NoVerdict>("{}: the target is {}, but the simulator is an H100; compile for sm_90a or lower", program.name,
                     program.target);
   }

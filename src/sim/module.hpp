@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "ptx/program.hpp"
+#include "sim/observer.hpp"
 
 namespace stile::sim {
 
@@ -16,12 +17,8 @@ constexpr std::uint64_t align_up(std::uint64_t value, std::uint64_t alignment) {
   return (value + alignment - 1) / alignment * alignment;
 }
 
-// Where a variable lies in its state space, for reports.
-struct Placed {
-  std::string_view name;
-  std::uint64_t address = 0;
-  std::uint64_t bytes = 0;
-};
+// "_ZZ6kernelE4tile" is kernel::tile, which gives "tile".
+std::string source_name(std::string_view symbol);
 
 class LoadedModule {
  public:

@@ -17,6 +17,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "stile/module.hpp"
@@ -114,6 +115,8 @@ enum class Group : std::uint8_t { cp_async, bulk, wgmma };
 
 // One mbarrier. Lanes that name the same one may share an event or have one each.
 struct Mbarrier {
+  static constexpr std::uint32_t bytes = 8;
+
   enum class Kind : std::uint8_t {
     init,
     invalidate,
@@ -177,6 +180,18 @@ struct Fault {
 
 }  // namespace event
 
+inline unsigned rank_of(std::uint64_t shared_address) { return shared_address >> event::shared_rank_shift; }
+inline std::uint32_t offset_of(std::uint64_t shared_address) {
+  return shared_address % (1 << event::shared_rank_shift);
+}
+
+// Where a variable lies in its state space, for reports.
+struct Placed {
+  std::string_view name;
+  std::uint64_t address = 0;
+  std::uint64_t bytes = 0;
+};
+
 // What the executor knows of a launch. It outlives the LaunchObserver, and any host thread may ask.
 class LaunchView {
  public:
@@ -190,6 +205,8 @@ class LaunchView {
   virtual std::uint32_t shared_end() const = 0;
   // The buffer or variable, and the offset in it: "tile+132".
   virtual std::string describe(event::Space space, std::uint64_t address) const = 0;
+  // A static .shared variable, by its index in the program. Null if the kernel does not use it.
+  virtual const Placed* shared_array(std::size_t variable) const = 0;
 };
 
 // Spans and pointers in an event last only for the call; instructions last as long as the LaunchView.

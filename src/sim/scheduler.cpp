@@ -129,7 +129,8 @@ class Scheduler {
 
   void run_quantum(Resident& resident, std::uint64_t steps) {
     if (!resident.cluster) {
-      if (observer_ != nullptr) resident.observer = observer_->begin_cluster(launch_.block_index(resident.index, 0));
+      if (observer_ != nullptr)
+        resident.observer = observer_->begin_cluster(block_index(launch_.config(), resident.index, 0));
       resident.cluster = std::make_unique<Cluster>(launch_, resident.index, resident.observer.get(), storage_.take());
       resident.cluster->observes_instructions = resident.observer && observer_->watches_instructions();
     }

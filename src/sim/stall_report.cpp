@@ -106,7 +106,7 @@ Stall report_stall(std::span<const Cluster* const> clusters) {
   std::size_t left_out = 0;
   for (const Cluster* cluster : clusters) {
     for (const Block& block : cluster->blocks) {
-      if (block.live_warps != 0) groups.add(describe_warps(block, stall), to_text(block.index));
+      if (block.live_warps != 0) groups.add(describe_warps(block, stall), to_string(block.index));
       if (groups.all.size() <= most_kinds_of_block) continue;
       groups.all.pop_back();
       ++left_out;

@@ -2,6 +2,7 @@
 
 #include "sim/access.hpp"
 #include "sim/cluster.hpp"
+#include "sim/relaxed.hpp"
 #include "support/text.hpp"
 
 namespace stile::sim {
@@ -20,7 +21,7 @@ Access matrix_access(const Address& address, unsigned bytes, const std::byte* st
 PerLane<std::byte*> perform(Warp& warp, const Access& access, const Located& located, Mask lanes,
                             const std::byte* stored) {
   for (const unsigned lane : LanesOf{stored != nullptr ? lanes : 0}) {
-    std::memcpy(located.host[lane], stored + lane * access.bytes, access.bytes);
+    copy_relaxed(located.host[lane], stored + lane * access.bytes, access.bytes);
   }
   located.report(warp, access, stored);
   return located.host;
@@ -92,7 +93,8 @@ Mask Warp::ballot(Register predicate) const {
 
 Mask Warp::lanes_agreeing(Register on, Mask lanes) const {
   const PerLane<std::uint32_t>&low = rows_[on.low], &high = rows_[on.high];
-  const std::uint32_t first_low = low[first_lane(lanes)], first_high = high[first_lane(lanes)];
+  const unsigned first = first_lane(lanes) % warp_size;  // g++ 14 cannot tell that there is a lane
+  const std::uint32_t first_low = low[first], first_high = high[first];
   Mask agreeing = 0;
   for (unsigned lane = 0; lane < warp_size; ++lane) {
     agreeing |= lane_bits[lane] & (((low[lane] ^ first_low) | (high[lane] ^ first_high)) == 0 ? ~0u : 0u);
@@ -130,7 +132,7 @@ void Warp::fault(event::Fault::Kind kind, unsigned lane, const std::string& what
   const Launch& launch = cluster_->launch;
   const std::string message =
       text("`{}` in thread {} of block {}: {}", instruction->source->opcode,
-           to_text(launch.thread_indices[index_ * warp_size + lane]), to_text(block_->index), what);
+           to_string(launch.thread_indices[index_ * warp_size + lane]), to_string(block_->index), what);
   throw KernelFault(launch.position_of(*instruction->source), {kind, message, {instruction->source}});
 }
 

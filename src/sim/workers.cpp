@@ -1,19 +1,10 @@
 #include "sim/workers.hpp"
 
-#include <sched.h>
-
 #include <algorithm>
 
+#include "support/cores.hpp"
+
 namespace stile::sim {
-namespace {
-
-// Unlike hardware_concurrency, this respects taskset and container limits on which cores may be used.
-unsigned usable_cores() {
-  cpu_set_t cores;
-  return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : std::thread::hardware_concurrency();
-}
-
-}  // namespace
 
 Workers::Workers(unsigned threads) : wanted_(threads != 0 ? threads : usable_cores()) {}
 

@@ -7,16 +7,14 @@
 #include <filesystem>
 
 #include "check/findings.hpp"
-#include "launch/field.hpp"
 #include "launch/npy.hpp"
 #include "stile/launch_file.hpp"
+#include "support/json_field.hpp"
 #include "support/paths.hpp"
 #include "support/text.hpp"
 
 namespace stile::testing {
 namespace {
-
-using launch::Field;
 
 // With no corpus there is one case, which is skipped.
 std::vector<std::string> cases_in(const std::vector<std::string>& folders) {
@@ -44,7 +42,7 @@ double value_at(const std::string& data, std::size_t at, const std::string& type
   return std::bit_cast<float>(sign | magnitude << 13) * 0x1p112;
 }
 
-void expect_output(const std::string& got, const std::string& want, const Field& output) {
+void expect_output(const std::string& got, const std::string& want, const JsonField& output) {
   ASSERT_EQ(got.size(), want.size());
   const double relative = output["rtol"].number(), absolute = output["atol"].number();
   if (relative == 0 && absolute == 0) {
@@ -64,7 +62,7 @@ class Corpus : public ::testing::TestWithParam<std::string> {
  protected:
   void SetUp() override { SKIP_WITHOUT_SHARED("ptx"); }
   static std::string path_of(const std::string& file) { return shared_path("ptx/" + GetParam() + "/" + file); }
-  static Field expectations() { return Field::parse(read_file(path_of("expect.json")), "expect.json"); }
+  static JsonField expectations() { return JsonField::parse(read_file(path_of("expect.json")), "expect.json"); }
 };
 
 class CorrectCorpus : public Corpus {};
@@ -84,10 +82,10 @@ TEST_P(CorrectCorpus, GivesItsOutputsAndNoFinding) {
 }
 
 TEST_P(FaultyCorpus, GivesItsFindingAndNoOtherKind) {
-  const Report report = check_launch_file(path_of("launch.json"));
+  const CheckReport report = check_launch_file(path_of("launch.json"));
   EXPECT_EQ(report.verdict(), Verdict::findings) << report.text();
   std::set<std::string> kinds;
-  for (const Field& finding : expectations()["findings"].elements()) {
+  for (const JsonField& finding : expectations()["findings"].elements()) {
     std::vector<int> lines{static_cast<int>(finding["line"].number())};
     if (const auto other = finding.find("other_line")) lines.push_back(static_cast<int>(other->number()));
     EXPECT_TRUE(has_finding(report, finding["kind"].string(), "kernel.cu", lines)) << report.text();

@@ -10,7 +10,7 @@
 
 namespace stile::testing {
 
-inline std::set<std::string> kinds_in(const Report& report) {
+inline std::set<std::string> kinds_in(const CheckReport& report) {
   std::set<std::string> kinds;
   for (const Finding& finding : report.findings) kinds.emplace(name_of(finding.kind));
   return kinds;
@@ -22,7 +22,7 @@ inline bool is_at(const Finding::Party& party, const std::string& file, int line
 }
 
 // Whether one finding of that kind has a party at the one line, or different parties at the two.
-inline bool has_finding(const Report& report, const std::string& kind, const std::string& file,
+inline bool has_finding(const CheckReport& report, const std::string& kind, const std::string& file,
                         const std::vector<int>& lines) {
   return std::any_of(report.findings.begin(), report.findings.end(), [&](const Finding& finding) {
     const auto& parties = finding.parties;

@@ -14,6 +14,7 @@ class OneLoadKernel final : public LaunchView {
   std::span<const Argument> arguments() const override { return {}; }
   std::uint32_t shared_end() const override { return 0; }
   std::string describe(event::Space /*space*/, std::uint64_t address) const override { return std::to_string(address); }
+  const Placed* shared_array(std::size_t /*variable*/) const override { return nullptr; }
 
  private:
   ptx::Program program_ = ptx::parse(".version 8.0\n.target sm_90\n.address_size 64\n.entry k() { ret; }", "k.ptx");
@@ -36,14 +37,14 @@ class GridHistory : public ::testing::Test {
   }
 
   std::string text() {
-    Report report;
+    CheckReport report;
     std::move(findings).move_into(report);
     return report.findings.empty() ? "" : report.findings.front().message;
   }
 
   OneLoadKernel launch;
   Geometry geometry{launch.config()};
-  Sites sites{launch.program()};
+  Sites sites{launch};
   SiteId site = sites.facts_of(launch.program().functions.front().body.front()).site;
   Findings findings{launch, geometry, sites};
 };

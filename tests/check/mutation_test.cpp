@@ -28,21 +28,30 @@ struct Harmless {
 const Harmless earlier_drain{"mbarrier.try_wait", "ring.drain()", 1,
                              "each warp releases the stages in order, so the wait for the last implies the others"};
 const Harmless lone_init_fence{"fence.mbarrier_init", "", 1, "with no cluster, __syncthreads() publishes the barriers"};
+const Harmless chained_fence{"wgmma.fence", "int k = chores", 1, "products chained on one accumulator need no fence"};
 
 struct Variant {
   std::string name, schedule;
   bool block_scaled;
-  std::int64_t m, n, k;
+  std::int64_t m, n;
+  std::vector<std::int64_t> depths;
   std::vector<Harmless> harmless;
 };
 
 void PrintTo(const Variant& variant, std::ostream* out) { *out << variant.schedule; }
 
-// Each wraps its ring and its store buffers, and gives every consumer several tiles.
+// Each wraps its ring and its store buffers, and gives every consumer several tiles. A late store takes one path
+// if a tile has more steps than pieces, and another if it has fewer.
 const Variant variants[] = {
-    {"cluster", "tile_m=128 tile_n=128 cluster_m=2 stages=2 blocks=2", false, 256, 256, 192, {earlier_drain}},
-    {"ping_pong", "tile_m=64 tile_n=128 ping_pong=1 stages=2 blocks=1", false, 128, 256, 192, {lone_init_fence}},
-    {"block_scaled", "tile_m=128 tile_n=128 stages=2 blocks=1", true, 128, 256, 384, {lone_init_fence}},
+    {"cluster",
+     "tile_m=128 tile_n=128 cluster_m=2 stages=2 blocks=2",
+     false,
+     256,
+     512,
+     {192, 448},
+     {earlier_drain, chained_fence}},
+    {"ping_pong", "tile_m=64 tile_n=128 ping_pong=1 stages=2 blocks=1", false, 128, 256, {192}, {lone_init_fence}},
+    {"block_scaled", "tile_m=128 tile_n=128 stages=2 blocks=1", true, 128, 256, {384}, {lone_init_fence}},
 };
 
 bool synchronizes(const std::string& opcode) {
@@ -95,7 +104,7 @@ struct Recorder final : sim::Observer {
     return nullptr;
   }
 
-  Report replay(const std::string& ptx) const {
+  CheckReport replay(const std::string& ptx) const {
     std::vector<Argument> arguments;
     arguments.reserve(values.size());
     for (const std::string& value : values) arguments.push_back({value.data(), value.size()});
@@ -115,11 +124,11 @@ struct Recorder final : sim::Observer {
 
 class GemmMutants : public ::testing::TestWithParam<Variant> {
  protected:
-  void multiply(Context context) const {
+  void multiply(std::int64_t k, Context context) const {
     const Variant& variant = GetParam();
     context.backends = {"hopper"};
     context.gemm_schedule = GemmSchedule::parse(variant.schedule);
-    const std::int64_t m = variant.m, n = variant.n, k = variant.k;
+    const std::int64_t m = variant.m, n = variant.n;
     const DType dtype = variant.block_scaled ? DType::float8_e4m3fn : DType::bfloat16;
     const TensorView a = TensorView::of(zeros, dtype, {m, k}), b = TensorView::of(zeros, dtype, {n, k}).transposed();
     const TensorView product = TensorView::of(out, DType::float32, {m, n});
@@ -134,13 +143,15 @@ class GemmMutants : public ::testing::TestWithParam<Variant> {
 TEST_P(GemmMutants, EachIsReportedOrHarmless) {
   zeros.fill(0);
   Plan plan;
-  multiply({.dry_run = &plan});
+  multiply(GetParam().depths.front(), {.dry_run = &plan});
   ASSERT_EQ(plan.launches.size(), 1);
   const std::string ptx = compile_to_ptx(plan.launches.front().source, "sm_90a");
-  const auto recorder = std::make_shared<Recorder>();
-  multiply({.stream = sim::observed_stream({}, recorder)});
-  const Report original = recorder->replay(ptx);
-  ASSERT_EQ(original.verdict(), Verdict::clean) << original.text();
+  std::vector<std::shared_ptr<Recorder>> launches;
+  for (const std::int64_t k : GetParam().depths) {
+    multiply(k, {.stream = sim::observed_stream({}, launches.emplace_back(std::make_shared<Recorder>()))});
+    const CheckReport original = launches.back()->replay(ptx);
+    ASSERT_EQ(original.verdict(), Verdict::clean) << original.text();
+  }
 
   std::vector<Harmless> harmless = GetParam().harmless;
   const ptx::Program program = ptx::parse(ptx, "gemm.ptx");
@@ -149,7 +160,9 @@ TEST_P(GemmMutants, EachIsReportedOrHarmless) {
     if (!synchronizes(instruction.opcode)) continue;
     const std::string statements = statements_of(program, instruction);
     SCOPED_TRACE(text("without {} at\n{}", instruction.opcode, statements));
-    if (recorder->replay(without(ptx, instruction)).verdict() == Verdict::findings) {
+    const std::string mutant = without(ptx, instruction);
+    const auto is_reported = [&](const auto& launch) { return launch->replay(mutant).verdict() == Verdict::findings; };
+    if (std::ranges::any_of(launches, is_reported)) {
       ++reported;
       continue;
     }

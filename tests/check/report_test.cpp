@@ -40,6 +40,17 @@ extern "C" __global__ void starved(float* data, int bytes) {
   __syncthreads();
   asm volatile("{ .reg .pred p; L: mbarrier.try_wait.parity.shared.b64 p, [%0], 0; @!p bra L; }" ::"r"(address));
 }
+extern "C" __global__ void shifted(float* data, int by) {
+  __shared__ float left[32], right[32];
+  left[threadIdx.x] = right[threadIdx.x] = data[threadIdx.x];
+  __syncthreads();
+  data[threadIdx.x] = left[threadIdx.x + by] + right[0];
+}
+extern "C" __global__ void in_lockstep(float* data, int by) {
+  __shared__ volatile float sums[32];
+  sums[threadIdx.x] = data[threadIdx.x];
+  data[threadIdx.x] = sums[threadIdx.x ^ by];
+}
 )";
 
 class Reports : public ::testing::Test {
@@ -49,7 +60,7 @@ class Reports : public ::testing::Test {
     module.kernel(kernel).launch(checker.stream(), {.block = {threads}}, data.data(), argument);
   }
 
-  static Traffic traffic_at(const Report& report, int line) {
+  static Traffic traffic_at(const CheckReport& report, int line) {
     Traffic total;
     for (const LineTraffic& entry : report.lines) {
       if (entry.where.back().line == line) total += entry.traffic;
@@ -75,10 +86,25 @@ TEST_F(Reports, ALaunchThatIsCutShortSpoilsTheVerdict) {
   EXPECT_EQ(checker.report().verdict(), Verdict::none);
 }
 
+TEST_F(Reports, AnOverrunNamesTheArrayThatItLeaves) {
+  launch("shifted", 32, 1);
+  EXPECT_THAT(checker.report().text(), HasSubstr("thread (31,0,0) of block (0,0,0) reads left+128 in shared memory, "
+                                                 "and 4 bytes there go outside the 128 bytes of left"));
+}
+
+TEST_F(Reports, SayOnceThatVolatileSharedMemoryHidesRaces) {
+  launch("reverse", 64, 1);
+  EXPECT_THAT(checker.report().notes, ::testing::IsEmpty());
+  launch("in_lockstep", 32, 1);
+  launch("in_lockstep", 32, 2);
+  EXPECT_EQ(checker.report().verdict(), Verdict::clean);
+  EXPECT_THAT(checker.report().notes, ::testing::ElementsAre(AllOf(HasSubstr("volatile"), HasSubstr(":39"))));
+}
+
 TEST_F(Reports, ARaceNamesThreadsAddressLinesAndRemedy) {
   launch("reverse", 64, 0);
   launch("reverse", 64, 0);
-  const Report report = checker.report();
+  const CheckReport report = checker.report();
   ASSERT_EQ(report.findings.size(), 1) << report.text();
   EXPECT_EQ(report.launches, 2);
   EXPECT_THAT(report.text(), AllOf(HasSubstr("thread (5,0,0) of block (0,0,0) writes"), HasSubstr("tile+20"),
@@ -89,7 +115,7 @@ TEST_F(Reports, ARaceNamesThreadsAddressLinesAndRemedy) {
 
 TEST_F(Reports, ADeadlockGivesEachWarpAndItsBarrier) {
   EXPECT_THROW(launch("starved", 64, 4096), DeviceError);
-  const Report report = checker.report();
+  const CheckReport report = checker.report();
   ASSERT_EQ(report.verdict(), Verdict::findings);
   EXPECT_THAT(report.findings.front().message, AllOf(HasSubstr("full"), HasSubstr("phase 0"), HasSubstr("4096")));
 }
@@ -100,7 +126,7 @@ TEST_F(Reports, CountsBankConflictsAndSectors) {
     SCOPED_TRACE(stride);
     checker = Checker();
     launch("strided", 32, stride);
-    const Report report = checker.report();
+    const CheckReport report = checker.report();
     EXPECT_EQ(report.verdict(), Verdict::clean);
     EXPECT_EQ(traffic_at(report, 11).sectors_fetched, sectors);
     EXPECT_EQ(traffic_at(report, 11).global_bytes_used, stride == 0 ? 4 : 128);

@@ -45,7 +45,7 @@ std::vector<Twins> all_twins() {
   return all;
 }
 
-Report check(const Twins& twins, bool broken, unsigned host_threads) {
+CheckReport check(const Twins& twins, bool broken, unsigned host_threads) {
   static std::map<std::pair<std::string, bool>, Module> modules;
   if (!modules.contains({twins.file, broken})) {
     const Source source{
@@ -70,11 +70,11 @@ class TwinKernels : public ::testing::TestWithParam<Twins> {};
 
 TEST_P(TwinKernels, OnlyTheBrokenOneHasItsFinding) {
   const Twins& twins = GetParam();
-  const Report correct = check(twins, false, 3);
+  const CheckReport correct = check(twins, false, 3);
   EXPECT_EQ(correct.verdict(), Verdict::clean) << correct.text();
   if (twins.kind == "none") return;
 
-  const Report broken = check(twins, true, 3);
+  const CheckReport broken = check(twins, true, 3);
   ASSERT_FALSE(twins.lines.empty());
   EXPECT_THAT(kinds_in(broken), ::testing::ElementsAre(twins.kind)) << broken.text();
   EXPECT_TRUE(has_finding(broken, twins.kind, twins.file, twins.lines)) << broken.text();

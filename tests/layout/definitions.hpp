@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <random>
 #include <set>
+#include <span>
 
 #include "layout/helpers.hpp"
 

@@ -1,8 +1,11 @@
 // Every function on arguments at the edges of its types. Under the sanitizers this finds any unchecked overflow.
 #include "layout/definitions.hpp"
+#include "stile/detail/layout_functions.hpp"
 
 namespace stile::testing {
 namespace {
+
+using detail::layout_functions, detail::LayoutFunction;
 
 class ExtremeArguments {
  public:

@@ -80,7 +80,7 @@ TEST(Analysis, CountsAgreeWithTheSimulator) {
     const Checker checker;
     module.kernel(text("case{}", k))
         .launch(checker.stream(), {.block = {block_sizes[k]}, .shared_bytes = tile_bytes}, global.data());
-    const Report report = checker.report();
+    const CheckReport report = checker.report();
     report.require_clean();
     Traffic traffic;
     for (const LineTraffic& line : report.lines) traffic += line.traffic;

@@ -11,7 +11,7 @@
 #include "sim/numerics/fast.hpp"
 #include "sim/numerics/tensor_core.hpp"
 
-namespace stile::sim::numerics {
+namespace stile::numerics {
 namespace {
 
 Bits bits(float x) { return std::bit_cast<std::uint32_t>(x); }
@@ -111,4 +111,4 @@ TEST(TensorCore, AZeroProductTakesNoPartInTheAlignment) { EXPECT_EQ(dot(bf16, 0x
 TEST(TensorCore, InfinityTimesZeroIsNan) { EXPECT_TRUE(std::isnan(dot(f16, 1, {{HUGE_VAL, 0}}))); }
 
 }  // namespace
-}  // namespace stile::sim::numerics
+}  // namespace stile::numerics

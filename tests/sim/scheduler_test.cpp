@@ -134,6 +134,18 @@ TEST(LongLaunch, LetsTheCallersExceptionThrough) {
   EXPECT_THROW(run(kernel_of(endless), {}, options), std::domain_error);
 }
 
+// Under ThreadSanitizer, this also shows that the host's threads do not race.
+TEST(Clusters, MayAllStoreTheSameValues) {
+  const Kernel kernel = kernel_of(R"(.shared .align 16 .b32 tile[4];
+      mov.u32 r0, 0;
+      again: add.u32 r0, r0, 1; setp.lt.u32 p, r0, 1000; @p bra again;
+      st.global.u32 [data], r0;
+      st.shared.v4.u32 [tile], {r0, 2, 3, 4};
+      cp.async.bulk.global.shared::cta.bulk_group [data + 16], [tile], 16;)");
+  EXPECT_THAT(run(kernel, {.grid = {128}}, {.host_threads = 4}, 8),
+              ::testing::ElementsAre(1000, 0, 0, 0, 1000, 2, 3, 4));
+}
+
 TEST(Streams, CountTheirOwnWork) {
   const Stream stream = simulator_stream({});
   for (int launch = 0; launch < 2; ++launch) kernel_of("").launch(stream, {.grid = {3}, .block = {33}}, nullptr);

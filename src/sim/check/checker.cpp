@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <map>
 #include <mutex>
 #include <set>
@@ -13,12 +14,12 @@ namespace stile {
 class Checker::Collector final : public sim::Observer {
  public:
   std::unique_ptr<sim::LaunchObserver> begin_launch(const sim::LaunchView& launch) override {
-    return sim::check::check_launch(launch, [this](Report report) { add(std::move(report)); });
+    return sim::check::check_launch(launch, [this](CheckReport report) { add(std::move(report)); });
   }
 
-  Report report() const {
+  CheckReport report() const {
     const std::lock_guard lock(mutex_);
-    Report report = total_;
+    CheckReport report = total_;
     for (const auto& [line, traffic] : traffic_) {
       report.lines.push_back({line.first, {line.second.rbegin(), line.second.rend()}, traffic});
     }
@@ -26,7 +27,7 @@ class Checker::Collector final : public sim::Observer {
   }
 
  private:
-  void add(Report launch) {
+  void add(CheckReport launch) {
     const std::lock_guard lock(mutex_);
     for (Finding& finding : launch.findings) {
       std::set<InliningChain> lines;
@@ -37,13 +38,15 @@ class Checker::Collector final : public sim::Observer {
       traffic_[{line.kernel, {line.where.rbegin(), line.where.rend()}}] += line.traffic;
     }
     total_.no_verdict.insert(total_.no_verdict.end(), launch.no_verdict.begin(), launch.no_verdict.end());
-    total_.notes.insert(total_.notes.end(), launch.notes.begin(), launch.notes.end());
+    for (std::string& note : launch.notes) {
+      if (std::ranges::find(total_.notes, note) == total_.notes.end()) total_.notes.push_back(std::move(note));
+    }
     total_.launches += launch.launches;
     total_.warp_instructions += launch.warp_instructions;
   }
 
   mutable std::mutex mutex_;
-  Report total_;
+  CheckReport total_;
   std::set<std::tuple<std::string, FindingKind, std::set<InliningChain>>> seen_;
   // The chains are outermost first here, so that lines come in the order of the kernel's own source.
   std::map<std::pair<std::string, InliningChain>, Traffic> traffic_;
@@ -52,6 +55,6 @@ class Checker::Collector final : public sim::Observer {
 Checker::Checker(SimulatorOptions options)
     : collector_(std::make_shared<Collector>()), stream_(sim::observed_stream(std::move(options), collector_)) {}
 
-Report Checker::report() const { return collector_->report(); }
+CheckReport Checker::report() const { return collector_->report(); }
 
 }  // namespace stile

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "sim/check/ordering.hpp"
+#include "sim/check/report_parts.hpp"
+#include "sim/module.hpp"
 #include "support/text.hpp"
 
 namespace stile::sim::check {
@@ -11,16 +13,6 @@ namespace {
 using event::Space;
 
 bool is_async(const Actor& actor) { return actor.touch.engine != Engine::thread; }
-
-FindingKind kind_of(event::Fault::Kind kind) {
-  switch (kind) {
-    case event::Fault::Kind::out_of_bounds: return FindingKind::out_of_bounds;
-    case event::Fault::Kind::misaligned: return FindingKind::misaligned;
-    case event::Fault::Kind::deadlock: return FindingKind::deadlock;
-    case event::Fault::Kind::trap: break;
-  }
-  return FindingKind::trap;
-}
 
 std::string_view verb_of(Operation operation) {
   switch (operation) {
@@ -74,7 +66,7 @@ std::string Findings::place_of(Space space, std::uint64_t address, std::uint32_t
   const std::string name = launch_.describe(space, address);
   if (space != Space::shared) return text("{} in global memory", name);
   if (geometry_.blocks_per_cluster() == 1) return text("{} in shared memory", name);
-  return text("{} in the shared memory of {}", name, geometry_.block_name(cluster, rank_of_address(address)));
+  return text("{} in the shared memory of {}", name, geometry_.block_name(cluster, rank_of(address)));
 }
 
 std::string Findings::how_to_synchronize(const Actor& from, const Actor& to) const {
@@ -139,7 +131,7 @@ void Findings::add(Conflict conflict, Conflict::Lack lack, Space space, std::uin
   conflict.lack = lack;
   conflict.address += sector * sector_bytes;
   const Actor &earlier = conflict.earlier, &later = conflict.later;
-  if (earlier.touch.blank) early_readers_.insert(earlier.touch.site);
+  if (earlier.touch.blank) excused_readers_.insert(earlier.touch.site);
   has_misused_mbarrier_ |= std::max(earlier.touch.operation, later.touch.operation) >= Operation::mbarrier_init;
   const FindingKind kind = is_async(earlier) || is_async(later) ? FindingKind::async_hazard : FindingKind::race;
   record(Cause::conflict, kind, {earlier.touch.site, later.touch.site}, [&] {
@@ -155,6 +147,17 @@ void Findings::add_blank_read(const Actor& reader, std::uint64_t address) {
                 place_of(Space::shared, address, reader.cluster),
                 is_mbarrier ? "Run mbarrier.init on it first."
                             : "Shared memory starts with whatever was left in it: fill it first, or guard the read.");
+  });
+}
+
+void Findings::add_overrun(const Actor& actor, const Placed& array, event::Range bytes) {
+  excused_readers_.insert(actor.touch.site);
+  record(Cause::overrun, FindingKind::out_of_bounds, {actor.touch.site}, [&] {
+    return text(
+        "{0} {1}{2:+} in shared memory, and {3} bytes there go outside the {4} bytes of {1}. Check the index and the "
+        "size of the array.",
+        deed_of(actor), source_name(array.name), static_cast<std::int64_t>(offset_of(bytes.address) - array.address),
+        bytes.bytes, array.bytes);
   });
 }
 
@@ -238,18 +241,18 @@ void Findings::absorb(Findings&& other) {
   for (Entry& entry : other.entries_) {
     if (seen_.insert(entry.key).second) entries_.push_back(std::move(entry));
   }
-  early_readers_.merge(other.early_readers_);
+  excused_readers_.merge(other.excused_readers_);
   has_async_ |= other.has_async_;
   has_misused_mbarrier_ |= other.has_misused_mbarrier_;
 }
 
-void Findings::move_into(Report& report) && {
+void Findings::move_into(CheckReport& report) && {
   // A slipped phase mostly follows from a missing wait, and the conflict over the data says more.
   std::stable_partition(entries_.begin(), entries_.end(),
                         [](const Entry& entry) { return std::get<Cause>(entry.key) == Cause::conflict; });
   for (auto& [key, finding] : entries_) {
     const Cause cause = std::get<Cause>(key);
-    if (cause == Cause::blank_read && early_readers_.contains(std::get<1>(key))) continue;
+    if (cause == Cause::blank_read && excused_readers_.contains(std::get<1>(key))) continue;
     if (cause == Cause::phase && has_async_) finding.kind = FindingKind::async_hazard;
     if (finding.kind == FindingKind::deadlock && has_misused_mbarrier_) {
       report.notes.push_back("after the misuse of an mbarrier above, this schedule hung: " + finding.message);

@@ -24,6 +24,7 @@ class Findings {
   // `conflict` comes from find_conflict.
   void add(Conflict conflict, Conflict::Lack lack, event::Space space, std::uint64_t sector);
   void add_blank_read(const Actor& reader, std::uint64_t address);
+  void add_overrun(const Actor& actor, const Placed& array, event::Range bytes);
   void add_phase_slip(PhaseSlip slip, std::uint64_t mbarrier, const Actor& earlier, const Actor& later);
   void add_use_before_start(const Actor& user, std::uint64_t address);
   void add_use_after_exit(const Actor& user, std::uint64_t address, SiteId exit);
@@ -34,10 +35,10 @@ class Findings {
 
   void absorb(Findings&& other);
   // What merely follows from another finding is left out, or becomes a note.
-  void move_into(Report& report) &&;
+  void move_into(CheckReport& report) &&;
 
  private:
-  enum class Cause : std::uint8_t { conflict, blank_read, phase, lifetime, registers, fault };
+  enum class Cause : std::uint8_t { conflict, blank_read, overrun, phase, lifetime, registers, fault };
   using Key = std::tuple<Cause, SiteId, SiteId>;
 
   struct Entry {
@@ -61,8 +62,8 @@ class Findings {
   const Sites& sites_;
   std::vector<Entry> entries_;
   std::set<Key> seen_;
-  // Sites whose reads found nothing written only because they ran ahead of the write that they conflict with.
-  std::set<SiteId> early_readers_;
+  // Sites whose reads found nothing written only because they ran ahead of a write, or left their array.
+  std::set<SiteId> excused_readers_;
   bool has_async_ = false;
   bool has_misused_mbarrier_ = false;
 };

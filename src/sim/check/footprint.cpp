@@ -6,7 +6,6 @@
 namespace stile::sim::check {
 namespace {
 
-constexpr std::uint32_t mbarrier_bytes = 8;
 constexpr std::uint64_t scatter = 0x9E3779B97F4A7C15;  // 2^64 over the golden ratio
 
 // The bytes of a lane's access whose earlier contents matter.
@@ -170,7 +169,7 @@ void Footprints::use_mbarrier(const event::Lanes& by, std::uint64_t address, con
   for_each_share(by, visit, [&](Mask lanes) {
     visit.touch.lanes = lanes;
     // Threads that initialise an mbarrier at the same site are taken to agree on its count.
-    extend(visit, {address, mbarrier_bytes}, touch.operation == Operation::mbarrier_use, touch.site);
+    extend(visit, {address, event::Mbarrier::bytes}, touch.operation == Operation::mbarrier_use, touch.site);
   });
 }
 

@@ -4,11 +4,10 @@
 #include <cstdint>
 #include <string>
 
+#include "sim/instruction.hpp"
 #include "sim/observer.hpp"
 
 namespace stile::sim::check {
-
-inline unsigned rank_of_address(std::uint64_t shared_address) { return shared_address >> event::shared_rank_shift; }
 
 class Geometry {
  public:
@@ -19,7 +18,7 @@ class Geometry {
   unsigned warps_per_cluster() const { return blocks_per_cluster_ * warps_per_block_; }
   unsigned rank_of_warp(unsigned warp) const { return warp / warps_per_block_; }
   // The first warp of the warpgroup.
-  unsigned warpgroup_of(unsigned warp) const { return warp - warp % warps_per_block_ % 4; }
+  unsigned warpgroup_of(unsigned warp) const { return warp - warp % warps_per_block_ % warps_per_warpgroup; }
   bool has_one_cluster() const { return config_.grid == config_.cluster; }
   std::uint32_t cluster_index(Dim3 first_block) const;
 

@@ -5,7 +5,7 @@
 namespace stile::sim::check {
 
 bool LifetimeCheck::is_remote(const event::Lanes& by, std::uint64_t address) const {
-  return rank_of_address(address) != context_.geometry.rank_of_warp(by.warp);
+  return rank_of(address) != context_.geometry.rank_of_warp(by.warp);
 }
 
 void LifetimeCheck::access(const event::Access& access, SiteId site) {
@@ -15,10 +15,10 @@ void LifetimeCheck::access(const event::Access& access, SiteId site) {
     const std::uint64_t address = access.address[first_lane(left)];
     Mask lanes = 0;
     for (const unsigned lane : LanesOf{left}) {
-      if (rank_of_address(access.address[lane]) == rank_of_address(address)) lanes |= 1U << lane;
+      if (rank_of(access.address[lane]) == rank_of(address)) lanes |= 1U << lane;
     }
     left &= ~lanes;
-    if (rank_of_address(address) == own_rank) continue;
+    if (rank_of(address) == own_rank) continue;
     Touch touch = context_.touch_of(access, site);
     touch.lanes = lanes;
     require_started(touch, address);
@@ -42,7 +42,7 @@ void LifetimeCheck::copy(const event::Copy& copy, SiteId site) {
 
 void LifetimeCheck::require_started(const Touch& touch, std::uint64_t address) {
   context_.ordering.knowledge(touch.warp).for_each(touch.lanes, [&](Mask lanes, const Knowledge& knowledge) {
-    const unsigned warps = context_.geometry.warps_per_block(), first = rank_of_address(address) * warps;
+    const unsigned warps = context_.geometry.warps_per_block(), first = rank_of(address) * warps;
     for (unsigned warp = first; warp < first + warps; ++warp) {
       if (knowledge.cluster.known_executed(warp, 0) != 0) return;
     }
@@ -51,10 +51,9 @@ void LifetimeCheck::require_started(const Touch& touch, std::uint64_t address) {
 }
 
 void LifetimeCheck::note(const Touch& touch, std::uint64_t address) {
-  Use& use = uses_
-                 .try_emplace({rank_of_address(address), touch.site, touch.topic, touch.lanes},
-                              Use{touch, address, uses_.size()})
-                 .first->second;
+  Use& use =
+      uses_.try_emplace({rank_of(address), touch.site, touch.topic, touch.lanes}, Use{touch, address, uses_.size()})
+          .first->second;
   use.touch = touch;
   use.address = address;
 }
@@ -68,12 +67,12 @@ void LifetimeCheck::finish() {
   std::vector<Use> in_order(uses_.size());
   for (const auto& [key, use] : uses_) in_order[use.order] = use;
   for (const auto& [touch, address, order] : in_order) {
-    const Clock& known = context_.ordering.known_at_exit(rank_of_address(address));
+    const Clock& known = context_.ordering.known_at_exit(rank_of(address));
     const Mask over = touch.engine == Engine::thread ? known.known_executed(touch.warp, touch.time)
                                                      : known.known(touch.topic, touch.time);
     if ((touch.lanes & ~over) == 0) continue;
     context_.findings.add_use_after_exit({touch, context_.cluster, first_lane(touch.lanes & ~over)}, address,
-                                         last_exits_[rank_of_address(address)].site);
+                                         last_exits_[rank_of(address)].site);
   }
 }
 

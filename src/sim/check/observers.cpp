@@ -1,14 +1,18 @@
 #include "sim/check/observers.hpp"
 
 #include <map>
+#include <set>
 #include <unordered_map>
 
+#include "sim/check/array_check.hpp"
 #include "sim/check/footprint.hpp"
 #include "sim/check/lifetime_check.hpp"
 #include "sim/check/phase_check.hpp"
 #include "sim/check/register_check.hpp"
+#include "sim/check/report_parts.hpp"
 #include "sim/check/signals.hpp"
 #include "sim/check/traffic.hpp"
+#include "sim/extents.hpp"
 #include "sim/warp.hpp"
 #include "support/text.hpp"
 
@@ -20,11 +24,7 @@ using event::Lanes;
 // Past `sites`, only for serial calls.
 struct LaunchState {
   explicit LaunchState(const LaunchView& launch)
-      : view(launch),
-        geometry(launch.config()),
-        sites(launch.program()),
-        signals(geometry),
-        findings(launch, geometry, sites) {}
+      : view(launch), geometry(launch.config()), sites(launch), signals(geometry), findings(launch, geometry, sites) {}
 
   const LaunchView& view;
   const Geometry geometry;
@@ -33,6 +33,7 @@ struct LaunchState {
   GridRaces races;
   Findings findings;
   std::map<SiteId, Traffic> traffic;
+  std::set<InliningChain> volatile_reads;  // of shared memory
   std::uint32_t strong_global_accesses = 0;
 };
 
@@ -49,10 +50,8 @@ class ClusterCheck final : public ClusterObserver {
         footprints_(context_, memory_),
         phases_(context_),
         lifetimes_(context_),
-        registers_(context_, launch.sites) {
-    const Dim3 block = launch.view.config().block;
-    running_threads_ = block.x * block.y * block.z * launch.geometry.blocks_per_cluster();
-  }
+        registers_(context_, launch.sites),
+        running_threads_(volume(launch.view.config().block) * launch.geometry.blocks_per_cluster()) {}
 
   void instruction(const Lanes& by, const Warp& warp) override {
     ordering_.step(by.warp);
@@ -66,12 +65,14 @@ class ClusterCheck final : public ClusterObserver {
     // In ldmatrix and stmatrix the warp acts as one: a row's bytes belong to other lanes than the one that names it.
     const Lanes whole_warp{access.by.instruction, access.by.warp, all_lanes};
     if (access.matrix) ordering_.sync_lanes(whole_warp);
+    check_array(context_, access, seen.facts);
     lifetimes_.access(access, seen.facts.site);
     footprints_.access(access, seen.facts, next_serial(access));
     if (access.kind == event::Access::Kind::load) ordering_.note_read(access.by.warp);
     if (access.order == event::Order::weak) return;
 
     if (access.space == event::Space::shared) {
+      seen.reads_strongly |= access.kind == event::Access::Kind::load;
       shared_signals_.apply(access, context_.cluster, ordering_);
     } else if (launch_.signals.apply(access, context_.cluster, ordering_) || memory_.is_cluttered()) {
       memory_.hand_over(launch_.races, false);
@@ -82,6 +83,7 @@ class ClusterCheck final : public ClusterObserver {
     Seen& seen = see(copy.by);
     count_traffic(copy, seen.traffic);
     findings_.note_async_operation();
+    check_array(context_, copy, seen.facts);
     footprints_.copy(copy, seen.facts.site);
     phases_.copy(copy, seen.facts.site);
     lifetimes_.copy(copy, seen.facts.site);
@@ -128,7 +130,9 @@ class ClusterCheck final : public ClusterObserver {
   void cluster_wait(const Lanes& by) override { ordering_.cluster_wait(by); }
 
   void mbarrier(const event::Mbarrier& operation) override {
-    const SiteId site = see(operation.by).facts.site;
+    const InstructionFacts& facts = see(operation.by).facts;
+    const SiteId site = facts.site;
+    check_array(context_, operation, facts);
     footprints_.mbarrier(operation, site);
     phases_.mbarrier(operation, site);
     lifetimes_.mbarrier(operation, site);
@@ -150,13 +154,19 @@ class ClusterCheck final : public ClusterObserver {
     if (running_threads_ == 0) lifetimes_.finish();
     memory_.hand_over(launch_.races, true);
     launch_.findings.absorb(std::move(findings_));
-    for (const auto& [instruction, seen] : seen_) launch_.traffic[seen.facts.site] += seen.traffic;
+    for (const auto& [instruction, seen] : seen_) {
+      launch_.traffic[seen.facts.site] += seen.traffic;
+      if (seen.reads_strongly && instruction->opcode.find(".volatile") != std::string::npos) {
+        launch_.volatile_reads.insert(launch_.sites[seen.facts.site].where);
+      }
+    }
   }
 
  private:
   struct Seen {
     InstructionFacts facts;
     Traffic traffic;
+    bool reads_strongly = false;  // from shared memory
   };
 
   Seen& see(const Lanes& by) {
@@ -187,7 +197,7 @@ class ClusterCheck final : public ClusterObserver {
 
 class LaunchCheck final : public LaunchObserver {
  public:
-  LaunchCheck(const LaunchView& launch, std::function<void(Report)> deliver)
+  LaunchCheck(const LaunchView& launch, std::function<void(CheckReport)> deliver)
       : state_(launch), deliver_(std::move(deliver)) {}
 
   bool watches_instructions() const override { return true; }
@@ -205,7 +215,7 @@ class LaunchCheck final : public LaunchObserver {
 
   void end(std::uint64_t warp_instructions, const std::string& no_verdict) override {
     const std::string& kernel = state_.view.kernel_name();
-    Report report{.launches = 1, .warp_instructions = warp_instructions};
+    CheckReport report{.launches = 1, .warp_instructions = warp_instructions};
     std::move(state_.findings).move_into(report);
     for (const auto& [site, traffic] : state_.traffic) {
       if (traffic != Traffic{}) report.lines.push_back({kernel, state_.sites[site].where, traffic});
@@ -217,17 +227,23 @@ class LaunchCheck final : public LaunchObserver {
                "between one of the others and a later write would be missed. A smaller problem is checked in full.",
                kernel));
     }
+    if (!state_.volatile_reads.empty()) {
+      report.notes.push_back(text(
+          "{} reads shared memory through a volatile pointer, as at {}. Volatile accesses never race with each other, "
+          "so a missing barrier between them is not found: unless it is a flag, check it without `volatile`.",
+          kernel, chain_text(*state_.volatile_reads.begin(), " in ")));
+    }
     deliver_(std::move(report));
   }
 
  private:
   LaunchState state_;
-  std::function<void(Report)> deliver_;
+  std::function<void(CheckReport)> deliver_;
 };
 
 }  // namespace
 
-std::unique_ptr<LaunchObserver> check_launch(const LaunchView& launch, std::function<void(Report)> deliver) {
+std::unique_ptr<LaunchObserver> check_launch(const LaunchView& launch, std::function<void(CheckReport)> deliver) {
   return std::make_unique<LaunchCheck>(launch, std::move(deliver));
 }
 

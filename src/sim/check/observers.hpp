@@ -10,6 +10,6 @@
 namespace stile::sim::check {
 
 // `deliver` gets the report on the launch when it ends.
-std::unique_ptr<LaunchObserver> check_launch(const LaunchView& launch, std::function<void(Report)> deliver);
+std::unique_ptr<LaunchObserver> check_launch(const LaunchView& launch, std::function<void(CheckReport)> deliver);
 
 }  // namespace stile::sim::check

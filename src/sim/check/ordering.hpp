@@ -9,6 +9,7 @@
 
 #include "sim/check/clock.hpp"
 #include "sim/check/geometry.hpp"
+#include "sim/h100.hpp"
 #include "sim/observer.hpp"
 
 namespace stile::sim::check {
@@ -105,7 +106,7 @@ class Ordering {
   };
 
   struct BlockState {
-    std::array<Barrier, 16> barriers;
+    std::array<Barrier, h100::named_barriers> barriers;
     Knowledge exited;
   };
 

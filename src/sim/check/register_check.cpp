@@ -21,6 +21,10 @@ void RegisterCheck::instruction(const event::Lanes& by, const Instruction& instr
     if (state.wgmma > done) report(RegisterMisuse::read_in_flight, by, state.wgmma_site);
     state.used_at = now;
     state.used_by = by.instruction;
+    if (state.role != Role::accumulator_copy) continue;
+    // A copy is only another name, until a later wgmma takes the original.
+    RowState& original = warp.rows[state.original];
+    if (original.wgmma == state.wgmma) original.used_at = now, original.used_by = by.instruction;
   }
   for (const Row row : instruction.writes) write_row(by, row, {.used_at = now, .used_by = by.instruction});
 }
@@ -51,7 +55,8 @@ void RegisterCheck::copy_rows(const event::Lanes& by, const Instruction& mov) {
     renames_busy_row |= source.wgmma > done;
     if (source.used_at > value.used_at) value.used_at = source.used_at, value.used_by = source.used_by;
     if (!source.holds_sums() || source.wgmma <= value.wgmma) continue;
-    value = {Role::accumulator_copy, source.wgmma, source.wgmma_site, value.used_at, value.used_by};
+    const Row original = source.role == Role::accumulator_copy ? source.original : row;
+    value = {Role::accumulator_copy, source.wgmma, source.wgmma_site, value.used_at, value.used_by, original};
   }
   for (const Row row : mov.writes) {
     if (!renames_busy_row || row_of(warp, row).wgmma <= done) write_row(by, row, value);

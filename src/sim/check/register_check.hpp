@@ -39,6 +39,7 @@ class RegisterCheck {
     // The latest use by another instruction.
     Time used_at = 0;
     const ptx::Instruction* used_by = nullptr;
+    Row original = 0;  // of an accumulator's copy
 
     bool holds_sums() const { return role == Role::accumulator || role == Role::accumulator_copy; }
   };

@@ -12,6 +12,7 @@ namespace {
 using sim::check::chain_json, sim::check::chain_text, sim::check::counted, sim::check::dumped, sim::check::finding_json,
     sim::check::finding_text, sim::check::Json;
 
+constexpr int format_version = 1;
 constexpr std::size_t findings_shown = 40;
 constexpr std::uint64_t sector_bytes = 32;
 
@@ -35,7 +36,7 @@ std::string waste_text(const LineTraffic& line) {
   return result;
 }
 
-std::string summary_of(const Report& report) {
+std::string summary_of(const CheckReport& report) {
   const std::string work = text("{} and {}", counted(report.launches, "launch", "launches"),
                                 counted(report.warp_instructions, "warp instruction", "warp instructions"));
   switch (report.verdict()) {
@@ -84,17 +85,17 @@ Traffic& Traffic::operator+=(const Traffic& other) {
   return *this;
 }
 
-Verdict Report::verdict() const {
+Verdict CheckReport::verdict() const {
   if (launches == 0 || !no_verdict.empty()) return Verdict::none;
   return findings.empty() ? Verdict::clean : Verdict::findings;
 }
 
-void Report::require_clean() const {
+void CheckReport::require_clean() const {
   if (verdict() == Verdict::findings) throw DeviceError(text());
   if (verdict() == Verdict::none) throw NoVerdict(text());
 }
 
-std::string Report::text() const {
+std::string CheckReport::text() const {
   std::string result, waste;
   for (std::size_t index = 0; index < std::min(findings.size(), findings_shown); ++index) {
     result += finding_text(findings[index]) + "\n";
@@ -108,10 +109,14 @@ std::string Report::text() const {
   return result + summary_of(*this);
 }
 
-std::string Report::json() const {
-  Json report{{"verdict", name_of(verdict())}, {"findings", Json::array()},
-              {"no_verdict", no_verdict},      {"notes", notes},
-              {"launches", launches},          {"warp_instructions", warp_instructions},
+std::string CheckReport::json() const {
+  Json report{{"version", format_version},
+              {"verdict", name_of(verdict())},
+              {"findings", Json::array()},
+              {"no_verdict", no_verdict},
+              {"notes", notes},
+              {"launches", launches},
+              {"warp_instructions", warp_instructions},
               {"lines", Json::array()}};
   for (const Finding& finding : findings) report["findings"].push_back(finding_json(finding));
   for (const LineTraffic& line : lines) report["lines"].push_back(line_json(line));

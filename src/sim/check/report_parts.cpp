@@ -2,9 +2,26 @@
 
 #include <nlohmann/json.hpp>
 
+#include "ptx/program.hpp"
 #include "support/text.hpp"
 
 namespace stile::sim::check {
+
+FindingKind kind_of(event::Fault::Kind kind) {
+  switch (kind) {
+    case event::Fault::Kind::out_of_bounds: return FindingKind::out_of_bounds;
+    case event::Fault::Kind::misaligned: return FindingKind::misaligned;
+    case event::Fault::Kind::deadlock: return FindingKind::deadlock;
+    case event::Fault::Kind::trap: break;
+  }
+  return FindingKind::trap;
+}
+
+InliningChain chain_of(const ptx::Program& program, const ptx::Instruction& instruction) {
+  InliningChain chain;
+  for (const ptx::SourceLine& at : program.source_of(instruction)) chain.push_back({std::string(at.file), at.line});
+  return chain;
+}
 
 std::string counted(std::uint64_t count, std::string_view one, std::string_view many) {
   return text("{} {}", count, count == 1 ? one : many);

@@ -6,11 +6,15 @@
 #include <string>
 #include <string_view>
 
+#include "sim/observer.hpp"
 #include "stile/check.hpp"
 
 namespace stile::sim::check {
 
 using Json = nlohmann::ordered_json;
+
+FindingKind kind_of(event::Fault::Kind kind);
+InliningChain chain_of(const ptx::Program& program, const ptx::Instruction& instruction);
 
 // As "2 launches".
 std::string counted(std::uint64_t count, std::string_view one, std::string_view many);

@@ -4,6 +4,8 @@
 #include <functional>
 #include <span>
 
+#include "sim/check/report_parts.hpp"
+
 namespace stile::sim::check {
 namespace {
 
@@ -26,42 +28,47 @@ const Site& Sites::operator[](SiteId id) const {
 }
 
 InstructionFacts Sites::study(const ptx::Instruction& instruction) {
-  Site site{{}, instruction.opcode};
-  for (const ptx::SourceLine& at : program_.source_of(instruction))
-    site.where.push_back({std::string(at.file), at.line});
-  const auto [entry, is_new] = ids_.try_emplace(std::move(site), sites_.size());
+  const auto [entry, is_new] =
+      ids_.try_emplace(Site{chain_of(program_, instruction), instruction.opcode}, sites_.size());
   if (is_new) sites_.push_back(&entry->first);
 
   const std::string& opcode = instruction.opcode;
   InstructionFacts facts{.site = entry->second};
   facts.initializes = opcode.find(".exch") != std::string::npos || opcode.find(".and") != std::string::npos;
+  const FunctionFacts& function = facts_around(instruction);
+  auto array = facts.arrays.begin();
+  for (const ptx::Operand& operand : instruction.operands) {
+    if (operand.kind != ptx::Operand::Kind::address || array == facts.arrays.end()) continue;
+    const std::optional<std::size_t> variable = function.origins.array_of(operand);
+    *array++ = variable ? launch_.shared_array(*variable) : nullptr;
+  }
   if (!opcode.starts_with("ld.") && !opcode.starts_with("atom.")) return facts;
 
   const ptx::Operand& destination = instruction.operands.front();
   const auto results = destination.elements.empty() ? std::span(&destination, 1) : std::span(destination.elements);
-  const std::vector<unsigned>& mentions = mentions_around(instruction);
   facts.results = results.size();
   for (unsigned index = 0; index < results.size(); ++index) {
-    const bool used = results[index].kind == ptx::Operand::Kind::reg && mentions[results[index].value] > 1;
+    const bool used = results[index].kind == ptx::Operand::Kind::reg && function.mentions[results[index].value] > 1;
     if (!used) facts.unused_results |= 1U << index;
   }
   return facts;
 }
 
-const std::vector<unsigned>& Sites::mentions_around(const ptx::Instruction& instruction) {
+const Sites::FunctionFacts& Sites::facts_around(const ptx::Instruction& instruction) {
   const auto& function =
       *std::find_if(program_.functions.begin(), program_.functions.end(), [&](const auto& candidate) {
         return std::less_equal()(candidate.body.data(), &instruction) &&
                std::less()(&instruction, candidate.body.data() + candidate.body.size());
       });
-  const auto [entry, is_new] = mentions_.try_emplace(&function, function.registers.size());
-  if (is_new) {
-    for (const ptx::Operand& result : function.results) count_mentions(result, entry->second);
-    for (const ptx::Instruction& other : function.body) {
-      for (const ptx::Operand& operand : other.operands) count_mentions(operand, entry->second);
-    }
+  return functions_.try_emplace(&function, program_, function).first->second;
+}
+
+Sites::FunctionFacts::FunctionFacts(const ptx::Program& program, const ptx::Function& function)
+    : mentions(function.registers.size()), origins(program, function) {
+  for (const ptx::Operand& result : function.results) count_mentions(result, mentions);
+  for (const ptx::Instruction& instruction : function.body) {
+    for (const ptx::Operand& operand : instruction.operands) count_mentions(operand, mentions);
   }
-  return entry->second;
 }
 
 }  // namespace stile::sim::check

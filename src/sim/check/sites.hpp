@@ -1,6 +1,7 @@
 // Places in the source. All the copies that a compiler makes of one statement's instruction are one site.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <mutex>
@@ -9,6 +10,8 @@
 #include <vector>
 
 #include "ptx/program.hpp"
+#include "sim/check/origins.hpp"
+#include "sim/observer.hpp"
 #include "stile/check.hpp"
 
 namespace stile::sim::check {
@@ -27,6 +30,8 @@ struct InstructionFacts {
   unsigned results = 1;
   std::uint32_t unused_results = 0;
   bool initializes = false;  // an atomic exch or and, which can set bits whatever they were
+  // The static shared arrays, if any, that its first two addresses are made from.
+  std::array<const Placed*, 2> arrays = {};
 
   bool has_used_result() const { return unused_results != (1U << results) - 1; }
 };
@@ -34,20 +39,27 @@ struct InstructionFacts {
 // One for each launch. Any host thread may ask, so the order of ids means nothing.
 class Sites {
  public:
-  explicit Sites(const ptx::Program& program) : program_(program) {}
+  explicit Sites(const LaunchView& launch) : launch_(launch), program_(launch.program()) {}
 
   InstructionFacts facts_of(const ptx::Instruction& instruction);
   const Site& operator[](SiteId id) const;
 
  private:
-  InstructionFacts study(const ptx::Instruction& instruction);
-  // How often the function around `instruction` names each of its registers.
-  const std::vector<unsigned>& mentions_around(const ptx::Instruction& instruction);
+  struct FunctionFacts {
+    FunctionFacts(const ptx::Program& program, const ptx::Function& function);
 
+    std::vector<unsigned> mentions;  // how often it names each of its registers
+    Origins origins;
+  };
+
+  InstructionFacts study(const ptx::Instruction& instruction);
+  const FunctionFacts& facts_around(const ptx::Instruction& instruction);
+
+  const LaunchView& launch_;
   const ptx::Program& program_;
   mutable std::mutex mutex_;
   std::unordered_map<const ptx::Instruction*, InstructionFacts> facts_;
-  std::unordered_map<const ptx::Function*, std::vector<unsigned>> mentions_;
+  std::unordered_map<const ptx::Function*, FunctionFacts> functions_;
   std::map<Site, SiteId> ids_;
   std::vector<const Site*> sites_;
 };

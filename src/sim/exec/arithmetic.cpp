@@ -2,17 +2,6 @@
 
 namespace stile::sim {
 
-Opcodes arithmetic_opcodes() {
-  Opcodes all;
-  for (const auto family :
-       {approximate_opcodes, bit_opcodes, compare_opcodes, convert_opcodes, floating_opcodes, integer_opcodes,
-        matrix_move_opcodes, mma_opcodes, video_opcodes, wgmma_opcodes, wmma_opcodes}) {
-    const Opcodes opcodes = family();
-    all.insert(all.end(), opcodes.begin(), opcodes.end());
-  }
-  return all;
-}
-
 Floats Floats::of(Type type) {
   switch (type) {
     case Type::e4m3: return {numerics::e4m3};

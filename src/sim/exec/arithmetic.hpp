@@ -7,21 +7,9 @@
 
 #include "sim/decoder.hpp"
 #include "sim/exec/families.hpp"
-#include "sim/numerics/format.hpp"
+#include "support/float_format.hpp"
 
 namespace stile::sim {
-
-Opcodes approximate_opcodes();
-Opcodes bit_opcodes();
-Opcodes compare_opcodes();
-Opcodes convert_opcodes();
-Opcodes floating_opcodes();
-Opcodes integer_opcodes();
-Opcodes matrix_move_opcodes();
-Opcodes mma_opcodes();
-Opcodes video_opcodes();
-Opcodes wgmma_opcodes();
-Opcodes wmma_opcodes();
 
 using numerics::Bits;
 using numerics::Format;

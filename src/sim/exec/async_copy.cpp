@@ -124,7 +124,7 @@ void decode_bulk_prefetch(Decoder& d) {
   d.address(d.space());
   d.source(Type::u32);
   take_cache_hints(d);
-  do_nothing(d);
+  d.emit_nothing();
 }
 
 // st.async{.weak}{.shared::cluster}.mbarrier::complete_tx::bytes{.vec}.type [a], b, [mbarrier]

@@ -2,9 +2,9 @@
 #include <algorithm>
 
 #include "sim/cluster.hpp"
+#include "sim/decoder.hpp"
 #include "sim/exec/barrier.hpp"
 #include "sim/exec/families.hpp"
-#include "sim/exec/memory_modifiers.hpp"
 #include "sim/linker.hpp"
 #include "support/text.hpp"
 
@@ -79,7 +79,7 @@ void decode_sleep(Decoder& d) {
 void decode_profiler_event(Decoder& d) {
   d.flag("mask");
   d.immediate();
-  do_nothing(d);
+  d.emit_nothing();
 }
 
 }  // namespace

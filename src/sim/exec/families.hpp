@@ -1,6 +1,7 @@
 // The instruction families, one to a file. Each lists the instruction names that it decodes.
 #pragma once
 
+#include <array>
 #include <string_view>
 #include <vector>
 
@@ -19,19 +20,34 @@ struct Opcode {
 
 using Opcodes = std::vector<Opcode>;
 
-// Whatever computes on registers, and the tensor cores with their matrix loads and stores.
-Opcodes arithmetic_opcodes();
-
+Opcodes approximate_opcodes();
 Opcodes async_copy_opcodes();
 Opcodes atomic_opcodes();
 Opcodes barrier_opcodes();
+Opcodes bit_opcodes();
 Opcodes call_opcodes();
 Opcodes collective_opcodes();
+Opcodes compare_opcodes();
 Opcodes control_opcodes();
+Opcodes convert_opcodes();
 Opcodes fence_opcodes();
+Opcodes floating_opcodes();
+Opcodes integer_opcodes();
 Opcodes load_store_opcodes();
+Opcodes matrix_move_opcodes();
 Opcodes mbarrier_opcodes();
+Opcodes mma_opcodes();
 Opcodes move_opcodes();
+Opcodes register_pool_opcodes();
 Opcodes tensor_copy_opcodes();
+Opcodes video_opcodes();
+Opcodes wgmma_opcodes();
+Opcodes wmma_opcodes();
+
+inline constexpr std::array families{
+    approximate_opcodes,   async_copy_opcodes,  atomic_opcodes,      barrier_opcodes,  bit_opcodes,   call_opcodes,
+    collective_opcodes,    compare_opcodes,     control_opcodes,     convert_opcodes,  fence_opcodes, floating_opcodes,
+    integer_opcodes,       load_store_opcodes,  matrix_move_opcodes, mbarrier_opcodes, mma_opcodes,   move_opcodes,
+    register_pool_opcodes, tensor_copy_opcodes, video_opcodes,       wgmma_opcodes,    wmma_opcodes};
 
 }  // namespace stile::sim

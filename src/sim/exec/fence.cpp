@@ -47,7 +47,7 @@ void decode_proxy_fence(Decoder& d) {
       d.address(Address::Space::generic);
       d.immediate();
     }
-    return do_nothing(d);
+    return d.emit_nothing();
   }
   const Address::Space space = d.space();
   if (space == Address::Space::global) fence.shared = false;
@@ -58,7 +58,7 @@ void decode_proxy_fence(Decoder& d) {
 // griddepcontrol.{wait,launch_dependents}. A launch here begins only when the one before it has ended.
 void decode_grid_dependency(Decoder& d) {
   d.choice({"wait", "launch_dependents"});
-  do_nothing(d);
+  d.emit_nothing();
 }
 
 }  // namespace

@@ -87,66 +87,6 @@ void Fragment::write(Warp& warp, const std::uint64_t* matrix) const {
   });
 }
 
-namespace {
-
-// Metadata picks two of every four units: half-words for the wider types, of which tf32 takes a pair, else bytes.
-int unit_bits(const Fragment& a) { return a.element.bits >= 16 ? 16 : 8; }
-
-// How many lanes of a quad supply its two rows' metadata, at two bits a unit.
-int supplying_lanes(const Fragment& a) { return a.length * a.element.bits / unit_bits(a) / 8; }
-
-}  // namespace
-
-Sparsity Sparsity::take(Decoder& d, const Fragment& a) {
-  const Register metadata = d.source(Type::b32);
-  const std::int64_t selector = d.immediate();
-  const int selectors = 4 / supplying_lanes(a);
-  if (selector < 0 || selector >= selectors)
-    d.malformed(text("its sparsity selector is {}; it must be below {}", selector, selectors));
-  return {metadata, static_cast<int>(selector)};
-}
-
-void Sparsity::read(const Warp& warp, const Fragment& a, std::uint8_t* b_rows) const {
-  const int bits = a.element.bits, unit_size = unit_bits(a), first_lane = selector * supplying_lanes(a);
-  // The quad's metadata is one string of bits, in which its two rows take turns at this many.
-  const int turn = bits >= 16 ? 16 : 32;
-  for (int row = 0; row < a.lines; ++row) {
-    for (int step = 0; step < a.length; ++step) {
-      const int unit = step * bits / unit_size;
-      const int at = (2 * unit / turn * 2 + row / 8) * turn + 2 * unit % turn;
-      const int choice = warp.read<std::uint32_t>(metadata, row % 8 * 4 + first_lane + at / 32) >> at % 32 & 3;
-      b_rows[row * a.length + step] = ((unit / 2 * 4 + choice) * unit_size + step * bits % unit_size) / bits;
-    }
-  }
-}
-
-Multiplier Multiplier::take(Decoder& decoder, Element a, Element b, Element d) {
-  using numerics::IntegerProduct;
-  const bool is_narrow = a.bits == 8 || a.format == numerics::f16;
-  const bool accumulates = !a.is_float    ? a.bits <= 8 && d == Element::of(Type::s32)
-                           : a.bits == 64 ? d == a
-                                          : a.format != numerics::f32 &&
-                                                (d.format == numerics::f32 || (is_narrow && d.format == numerics::f16));
-  const bool pairs = a == b || (a.bits <= 8 && a.bits == b.bits && a.is_float == b.is_float);
-  if (!accumulates || !pairs) decoder.unsupported("no tensor core of sm_90 combines these types");
-
-  Multiplier multiplier{a, b, d};
-  if (a.bits == 1) {
-    if (decoder.choice({"and", "xor"}) == 1) multiplier.integer_product = IntegerProduct::exclusive_or;
-    decoder.require("popc");
-  } else if (!a.is_float && decoder.flag("satfinite")) {
-    multiplier.integer_product = IntegerProduct::saturating;
-  }
-  return multiplier;
-}
-
-void Multiplier::accumulate(Warp& warp, const numerics::MatrixProduct& product) const {
-  constexpr int products_per_step = 64;
-  warp.charge(product.m * product.n * product.k / products_per_step);
-  if (a.is_float) return numerics::accumulate_floats(product, a.format, b.format, d.format);
-  numerics::accumulate_integers(product, integer_product);
-}
-
 void require_aligned(Decoder& d, Meeting meeting) {
   d.require("sync");
   d.require("aligned");

@@ -5,7 +5,6 @@
 #include <span>
 
 #include "sim/exec/arithmetic.hpp"
-#include "sim/numerics/tensor_core.hpp"
 
 namespace stile::sim {
 
@@ -74,27 +73,6 @@ struct Fragment {
   void write(Warp& warp, const std::uint64_t* matrix) const;
 };
 
-// Where the stored half of a sparse A lies in the whole: the metadata operand and its selector.
-struct Sparsity {
-  Register metadata;
-  int selector = 0;
-
-  static Sparsity take(Decoder& d, const Fragment& a);
-  // Fills MatrixProduct::b_rows for the 16 rows of `a`.
-  void read(const Warp& warp, const Fragment& a, std::uint8_t* b_rows) const;
-};
-
-// The types and modifiers of a matrix product.
-struct Multiplier {
-  Element a, b, d;
-  numerics::IntegerProduct integer_product = numerics::IntegerProduct::wrapping;
-
-  // Takes .satfinite, .and.popc or .xor.popc, and refuses types that no tensor core combines.
-  static Multiplier take(Decoder& decoder, Element a, Element b, Element d);
-  // One pass through the tensor core, for any type but f64.
-  void accumulate(Warp& warp, const numerics::MatrixProduct& product) const;
-};
-
 // Takes .sync.aligned.
 void require_aligned(Decoder& d, Meeting meeting);
 void require_whole_warp(const Warp& warp);
@@ -109,19 +87,5 @@ void emit_for_warp(Decoder& d, Flow flow, const Action& action) {
     action(warp);
   });
 }
-
-// d = a * b + c, for mma and wmma.mma.
-struct WarpProduct {
-  Shape shape;
-  Multiplier multiplier;
-  Fragment d, a, b, c;
-  Rounding rounding = Rounding::nearest_even;  // for f64
-  std::optional<Sparsity> sparsity = {};
-  bool halves_k = false;  // each half of K takes its own pass through the tensor core
-
-  // Takes the registers of d, a, b and c, and the rounding of f64.
-  void take_operands(Decoder& decoder);
-  void operator()(Warp& warp) const;
-};
 
 }  // namespace stile::sim

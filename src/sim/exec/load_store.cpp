@@ -57,7 +57,7 @@ void decode_store(Decoder& d) {
 void decode_prefetch(Decoder& d) {
   d.choice({"L1", "L2", "L2::evict_last", "L2::evict_normal", "tensormap"});
   d.address(d.space());
-  do_nothing(d);
+  d.emit_nothing();
 }
 
 // applypriority{.global}.L2::evict_normal [a], 128 and discard{.global}.L2 [a], 128
@@ -65,7 +65,7 @@ void decode_line_advice(Decoder& d) {
   d.choice({"L2", "L2::evict_normal"});
   d.address(d.space());
   d.immediate();
-  do_nothing(d);
+  d.emit_nothing();
 }
 
 // createpolicy.fractional.primary{.secondary}.b64 d{, fraction}

@@ -34,8 +34,4 @@ inline void take_cache_hints(Decoder& d) {
   if (d.flag("L2::cache_hint") && d.operands_left() > 0) d.source(Type::b64);
 }
 
-inline void do_nothing(Decoder& d) {
-  d.emit([](Warp&) {});
-}
-
 }  // namespace stile::sim

@@ -1,8 +1,8 @@
 // mov in all its forms, and the instructions that convert and test addresses.
 
 #include "sim/access.hpp"
-#include "sim/analysis.hpp"
 #include "sim/cluster.hpp"
+#include "sim/dataflow.hpp"
 #include "sim/exec/families.hpp"
 #include "sim/exec/memory_modifiers.hpp"
 #include "sim/exec/payload.hpp"

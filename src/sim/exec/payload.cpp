@@ -2,7 +2,8 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
+
+#include "sim/relaxed.hpp"
 
 namespace stile::sim {
 namespace {
@@ -24,11 +25,8 @@ template <class Word>
 void load_words(Warp& warp, Registers words, const PerLane<std::byte*>& from) {
   for (std::size_t i = 0; i < words.size(); ++i) {
     PerLane<std::uint32_t>&low = warp.row(words[i].low), &high = warp.row(words[i].high);
-    for_each_lane(warp.active, [&](unsigned lane) {
-      Word word;
-      std::memcpy(&word, from[lane] + i * sizeof word, sizeof word);
-      low[lane] = Warp::word_of(word);
-    });
+    for_each_lane(warp.active,
+                  [&](unsigned lane) { low[lane] = Warp::word_of(load_relaxed<Word>(from[lane] + i * sizeof(Word))); });
     if (words[i].high == sink_row) continue;
     for (const unsigned lane : LanesOf{warp.active}) high[lane] = std::is_signed_v<Word> ? -(low[lane] >> 31) : 0;
   }
@@ -39,7 +37,7 @@ void store_words(const Warp& warp, Registers words, const PerLane<std::byte*>& t
   for (std::size_t i = 0; i < words.size(); ++i) {
     const PerLane<std::uint32_t>& row = warp.row(words[i].low);
     for_each_lane(warp.active,
-                  [&](unsigned lane) { std::memcpy(to[lane] + i * sizeof(Word), &row[lane], sizeof(Word)); });
+                  [&](unsigned lane) { store_relaxed(to[lane] + i * sizeof(Word), static_cast<Word>(row[lane])); });
   }
 }
 

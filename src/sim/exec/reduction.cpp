@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "sim/exec/arithmetic.hpp"
 #include "sim/numerics/arithmetic.hpp"
 
 namespace stile::sim {
@@ -13,10 +14,7 @@ using Operation = Reduction::Operation;
 Type element_of(Type type) { return type == Type::f16x2 ? Type::f16 : type == Type::bf16x2 ? Type::bf16 : type; }
 
 std::uint64_t combine_floats(const Reduction& reduction, Type type, std::uint64_t old, std::uint64_t operand) {
-  const numerics::Format format = type == Type::f16    ? numerics::f16
-                                  : type == Type::bf16 ? numerics::bf16
-                                  : type == Type::f32  ? numerics::f32
-                                                       : numerics::f64;
+  const Format format = Floats::of(type).format;
   if (reduction.operation == Operation::min) return numerics::minimum(format, old, operand);
   if (reduction.operation == Operation::max) return numerics::maximum(format, old, operand);
   return numerics::add(format, old, operand, {.ftz = reduction.flushes_subnormals && type == Type::f32});

@@ -1,7 +1,6 @@
 // TMA, and the instructions that edit a tensor map on the device.
 #include <algorithm>
 #include <cstddef>
-#include <cstring>
 
 #include "sim/access.hpp"
 #include "sim/cluster.hpp"
@@ -9,6 +8,7 @@
 #include "sim/exec/memory_modifiers.hpp"
 #include "sim/exec/payload.hpp"
 #include "sim/exec/transfer.hpp"
+#include "sim/relaxed.hpp"
 #include "sim/tensor_map.hpp"
 #include "support/text.hpp"
 
@@ -52,7 +52,7 @@ struct TensorOperand {
       warp.fault(FaultKind::misaligned, lane, text("the tensor map at {} is not aligned to 64 bytes", name()));
     }
     TensorDescriptor descriptor;
-    std::memcpy(&descriptor, host_bytes(warp, lane, place, map_bytes, /*writes=*/false), sizeof descriptor);
+    copy_relaxed(&descriptor, host_bytes(warp, lane, place, map_bytes, /*writes=*/false), sizeof descriptor);
     std::string flaw = descriptor.flaw();
     if (flaw.empty() && descriptor.last_dimension + 1 != coordinates.size()) {
       flaw = text("its rank is {}", descriptor.last_dimension + 1);
@@ -182,8 +182,8 @@ void decode_publish(Decoder& d) {
     const unsigned lane = first_lane(warp.active);
     const std::uint64_t source = resolve_in(Space::shared, warp, from, lane, alignof(TensorMap));
     const std::uint64_t target = resolve_in(Space::global, warp, to, lane, alignof(TensorMap));
-    std::memcpy(host_bytes(warp, lane, {Space::global, target}, map_bytes, /*writes=*/true),
-                host_bytes(warp, lane, {Space::shared, source}, map_bytes, /*writes=*/false), map_bytes);
+    copy_relaxed(host_bytes(warp, lane, {Space::global, target}, map_bytes, /*writes=*/true),
+                 host_bytes(warp, lane, {Space::shared, source}, map_bytes, /*writes=*/false), map_bytes);
     ++warp.cluster().effects;
     if (warp.observer() != nullptr) warp.observer()->warp_sync(warp.lanes(), /*orders_memory=*/true);
   });

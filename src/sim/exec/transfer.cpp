@@ -5,6 +5,7 @@
 #include "sim/access.hpp"
 #include "sim/cluster.hpp"
 #include "sim/mbarrier.hpp"
+#include "sim/relaxed.hpp"
 #include "support/text.hpp"
 
 namespace stile::sim {
@@ -20,6 +21,8 @@ void AsyncCopy::perform(Warp& warp, Mask lanes, std::uint64_t mbarrier) const {
                                   : host_bytes(warp, piece.lane, {from, piece.from}, piece.bytes, /*writes=*/false);
     if (reduction) {
       reduction->apply(target, source != nullptr ? source : &fill[piece.to % fill.size()], piece.bytes);
+    } else if (source != nullptr && from != to) {
+      copy_relaxed(target, source, piece.bytes);
     } else if (source != nullptr) {
       std::memmove(target, source, piece.bytes);
     } else {

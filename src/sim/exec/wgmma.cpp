@@ -2,7 +2,7 @@
 #include <cstring>
 #include <vector>
 
-#include "sim/exec/fragment.hpp"
+#include "sim/exec/product.hpp"
 #include "support/text.hpp"
 
 namespace stile::sim {

@@ -1,7 +1,8 @@
 // wmma. PTX leaves the fragments' layouts open, but kernels come to rely on them, so these are the card's.
 #include <cstring>
 
-#include "sim/exec/fragment.hpp"
+#include "sim/exec/product.hpp"
+#include "sim/relaxed.hpp"
 
 namespace stile::sim {
 namespace {
@@ -66,7 +67,7 @@ struct Transfer {
       const PerLane<std::byte*> memory = warp.matrix_pieces(address.space, addresses, bytes);
       for (unsigned lane = 0; lane < warp_size; ++lane) {
         Bits piece = 0;
-        std::memcpy(&piece, memory[lane], bytes);
+        copy_relaxed(&piece, memory[lane], bytes);
         values[index][lane] |= piece << shift;
       }
     });

@@ -7,7 +7,7 @@
 #include <cmath>
 #include <initializer_list>
 
-namespace stile::sim::numerics {
+namespace stile::numerics {
 namespace {
 
 constexpr Bits f64_quiet_bit = f64.min_normal() >> 1;
@@ -119,4 +119,4 @@ double round_to_integral(double value, Rounding rounding) {
   }
 }
 
-}  // namespace stile::sim::numerics
+}  // namespace stile::numerics

@@ -2,9 +2,9 @@
 // The host's floating-point environment must be the default one.
 #pragma once
 
-#include "sim/numerics/format.hpp"
+#include "support/float_format.hpp"
 
-namespace stile::sim::numerics {
+namespace stile::numerics {
 
 Bits add(Format format, Bits a, Bits b, Mode mode = {});
 Bits subtract(Format format, Bits a, Bits b, Mode mode = {});
@@ -20,4 +20,4 @@ Bits maximum(Format format, Bits a, Bits b);
 Bits convert(Format to, Format from, Bits x, Mode mode = {});
 double round_to_integral(double value, Rounding rounding);
 
-}  // namespace stile::sim::numerics
+}  // namespace stile::numerics

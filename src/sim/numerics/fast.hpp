@@ -6,9 +6,9 @@
 #include <bit>
 #include <cstdint>
 
-#include "sim/numerics/format.hpp"
+#include "support/float_format.hpp"
 
-namespace stile::sim::numerics {
+namespace stile::numerics {
 
 // The bits of a result, with the one NaN that f32 arithmetic gives.
 inline std::uint32_t canonical(float x) { return x != x ? f32.canonical_nan() : std::bit_cast<std::uint32_t>(x); }
@@ -61,4 +61,4 @@ std::uint32_t narrow(float x) {
   return blend(magnitude > std::uint32_t{f32.infinity()}, Half.canonical_nan(), bits >> 31 << 15 | rounded);
 }
 
-}  // namespace stile::sim::numerics
+}  // namespace stile::numerics

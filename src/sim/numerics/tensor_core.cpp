@@ -9,7 +9,7 @@
 #include "sim/numerics/fast.hpp"
 #include "sim/numerics/vectorize.hpp"
 
-namespace stile::sim::numerics {
+namespace stile::numerics {
 namespace {
 
 // Columns of B and D are worked on side by side, in loops of this fixed length, which the compiler vectorises.
@@ -176,4 +176,4 @@ STILE_VECTORIZED void accumulate_integers(const MatrixProduct& product, IntegerP
   }
 }
 
-}  // namespace stile::sim::numerics
+}  // namespace stile::numerics

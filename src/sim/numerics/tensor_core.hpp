@@ -3,9 +3,9 @@
 
 #include <cstdint>
 
-#include "sim/numerics/format.hpp"
+#include "support/float_format.hpp"
 
-namespace stile::sim::numerics {
+namespace stile::numerics {
 
 // D += A * B on dense, row-major arrays that hold one element's bits in each word.
 struct MatrixProduct {
@@ -31,4 +31,4 @@ enum class IntegerProduct : std::uint8_t { wrapping, saturating, exclusive_or };
 // The elements are already extended to 32 bits.
 void accumulate_integers(const MatrixProduct& product, IntegerProduct kind);
 
-}  // namespace stile::sim::numerics
+}  // namespace stile::numerics

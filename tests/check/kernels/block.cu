@@ -231,3 +231,42 @@ KERNEL(shuffle_mask_holds_its_lanes) {
 KERNEL(vote_mask_holds_its_lanes) {
   results(data)[tid] = __ballot_sync(BROKEN ? 1U : ~0U, data[tid] > 3);  // here
 }
+
+// out-of-bounds: grid 1, block 32
+KERNEL(store_runs_into_next_array) {
+  __shared__ int first[64], second[64];
+  int* next = first + tid;
+  for (int round = 0; round < data[2] + BROKEN; ++round, next += 32) *next = data[tid];  // here
+  __syncthreads();
+  second[tid] = first[63 - tid];
+  __syncthreads();
+  results(data)[tid] = second[31 - tid];
+}
+
+// out-of-bounds: grid 1, block 32
+KERNEL(load_reaches_into_earlier_array) {
+  __shared__ int first[64], second[32];
+  first[tid] = second[tid] = data[tid];
+  __syncthreads();
+  results(data)[tid] = first[31 - tid] + second[max(tid - data[1], BROKEN ? -1 : 0)];  // here
+}
+
+// none: grid 1, block 32
+KERNEL(pointers_move_between_arrays) {
+  __shared__ int first[32], second[32];
+  __shared__ int* volatile stashed;
+  first[tid] = data[tid];
+  if (tid == 0) stashed = second;
+  int *from = first, *to = second;
+  for (int round = 0; round < data[5]; ++round) {
+    __syncthreads();
+    to[tid] = from[31 - tid];
+    int* const written = to;
+    to = from, from = written;
+  }
+  __syncthreads();
+  const int* chosen = tid < data[7] ? first : stashed;
+  u32 distance;
+  asm("sub.u32 %0, %1, %2;" : "=r"(distance) : "r"(address(second)), "r"(address(first)));
+  results(data)[tid] = chosen[tid] + first[static_cast<int>(distance) / 4 + tid];
+}

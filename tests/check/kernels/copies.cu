@@ -341,3 +341,15 @@ KERNEL(barrier_expects_an_arrival_too_many) {
   arrive(&barrier);
   wait(&barrier, 0);  // here
 }
+
+// out-of-bounds: grid 1, block 32
+KERNEL(copy_runs_into_next_array) {
+  __shared__ int first[32], second[32];
+  copy_word(first + tid + BROKEN * data[1], data + tid);  // here
+  copy_commit();
+  copy_wait();
+  __syncthreads();
+  second[tid] = first[tid | 1];
+  __syncthreads();
+  results(data)[tid] = second[31 - tid];
+}

@@ -1,4 +1,4 @@
-// What the scheduler needs to know of a program before it runs.
+// Which registers can affect which, whatever path a program takes.
 #pragma once
 
 #include <cstdint>
@@ -9,10 +9,6 @@
 #include "sim/instruction.hpp"
 
 namespace stile::sim {
-
-// The positions of the function's instructions, with each after all that can lead to it (but for a loop's way back) and
-// a loop's body before its exits. If diverged lanes run in this order, they meet at the first point where they can.
-std::vector<std::uint32_t> reconvergence_order(const ptx::Function& function);
 
 // The rows that can affect a guard, a jump or whether memory changes. A loop that repeats with these and memory
 // unchanged repeats for ever, whatever it counts in other registers.

@@ -1,4 +1,4 @@
-#include "sim/analysis.hpp"
+#include "sim/reconvergence.hpp"
 
 #include <queue>
 #include <string_view>
@@ -14,7 +14,7 @@ Graph successors_in(const ptx::Function& function) {
   Graph successors(function.body.size());
   for (Node node = 0; node < successors.size(); ++node) {
     const ptx::Instruction& instruction = function.body[node];
-    const std::string_view name = std::string_view(instruction.opcode).substr(0, instruction.opcode.find('.'));
+    const std::string_view name = instruction.name();
     const bool leaves = name == "bra" || name == "brx" || name == "ret" || name == "exit" || name == "trap";
     if (!leaves || instruction.guard) successors[node].push_back(node + 1);
     if (name != "bra" && name != "brx") continue;
@@ -104,52 +104,6 @@ std::vector<std::uint32_t> reconvergence_order(const ptx::Function& function) {
     }
   }
   return order;
-}
-
-std::vector<Row> find_steering_rows(std::span<const Instruction> code, Row rows) {
-  Graph writers(rows);
-  std::vector<Row> pending;
-  for (Node pc = 0; pc < code.size(); ++pc) {
-    for (const Row row : code[pc].writes) writers[row].push_back(pc);
-    if (code[pc].guarded) pending.push_back(code[pc].guard.low);
-    if (code[pc].steers) pending.insert(pending.end(), code[pc].reads.begin(), code[pc].reads.end());
-  }
-  std::vector<Row> steering;
-  while (!pending.empty()) {
-    const Row row = pending.back();
-    pending.pop_back();
-    if (writers[row].empty()) continue;  // it never changes, or has been seen
-    steering.push_back(row);
-    for (const Node pc : std::exchange(writers[row], {})) {
-      pending.insert(pending.end(), code[pc].reads.begin(), code[pc].reads.end());
-    }
-  }
-  return steering;
-}
-
-bool is_clock(const ptx::Operand& operand) {
-  return operand.kind == ptx::Operand::Kind::special &&
-         (operand.name.starts_with("%clock") || operand.name.starts_with("%globaltimer"));
-}
-
-std::vector<bool> find_timed_rows(std::span<const Instruction> code, Row rows) {
-  Graph readers(rows);
-  std::vector<Node> pending;
-  for (Node pc = 0; pc < code.size(); ++pc) {
-    const std::vector<ptx::Operand>& operands = code[pc].source->operands;
-    if (!operands.empty() && is_clock(operands.back())) pending.push_back(pc);
-    for (const Row row : code[pc].reads) readers[row].push_back(pc);
-  }
-  std::vector<bool> timed(rows);
-  while (!pending.empty()) {
-    const Node pc = pending.back();
-    pending.pop_back();
-    for (const Row row : code[pc].writes) {
-      if (!timed[row]) pending.insert(pending.end(), readers[row].begin(), readers[row].end());
-      timed[row] = true;
-    }
-  }
-  return timed;
 }
 
 }  // namespace stile::sim
