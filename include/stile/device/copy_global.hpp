@@ -9,19 +9,19 @@
 namespace stile {
 namespace detail {
 
-template <class T>
+template <class Scalar>
 STILE_HD constexpr int global_vector(const ThreadValueLayout& tile, const Promise& promise,
-                                     int limit = 16 / sizeof(T)) {
+                                     int limit = 16 / sizeof(Scalar)) {
   const Index row_stride = promise.row_stride == Promise::one ? 1 : far_pitch;
   const Index column_stride = promise.column_stride == Promise::one ? 1 : far_pitch;
   return vector_values(strided(tile, row_stride, column_stride), static_cast<int>(gcd(limit, promise.vector)));
 }
 
 // Calls visit(value, pointer, inside) for the first value of each of this thread's vectors.
-template <ThreadValueLayout P, int Vector, class Tensor, class Visit>
+template <ThreadValueLayout Holders, int Vector, class Tensor, class Visit>
 STILE_DEVICE void for_each_vector(const Tensor& tensor, Visit visit) {
-  constexpr Layout rows = rows_of(P), columns = columns_of(P);
-  constexpr int threads = P.threads(), values = P.values();
+  constexpr Layout rows = rows_of(Holders), columns = columns_of(Holders);
+  constexpr int threads = Holders.threads(), values = Holders.values();
   const u32 thread = threadIdx.x % threads;
   Tensor mine = tensor.from(eval<rows.mode(0)>(thread), eval<columns.mode(0)>(thread));
   // The vectors' offsets from here are alike in all threads. Folded into the pointer, each would take two registers.
@@ -39,9 +39,9 @@ struct alignas(4 * Words) WordVector {
 };
 
 // Moves `Vector` values of a register tile, from `value` on, as one access.
-template <int Vector, class T, ThreadValueLayout P>
-STILE_DEVICE void load_vector(RegisterTile<T, P>& tile, int value, const T* pointer) {
-  if constexpr (constexpr int words = Vector * sizeof(T) / 4; words > 0) {
+template <int Vector, class Scalar, ThreadValueLayout Holders>
+STILE_DEVICE void load_vector(RegisterTile<Scalar, Holders>& tile, int value, const Scalar* pointer) {
+  if constexpr (constexpr int words = Vector * sizeof(Scalar) / 4; words > 0) {
     const auto vector = *reinterpret_cast<const WordVector<words>*>(pointer);
 #pragma unroll
     for (int i = 0; i < words; ++i) tile.words[value / tile.per_word + i] = vector.words[i];
@@ -51,9 +51,9 @@ STILE_DEVICE void load_vector(RegisterTile<T, P>& tile, int value, const T* poin
   }
 }
 
-template <int Vector, class T, ThreadValueLayout P>
-STILE_DEVICE void store_vector(const RegisterTile<T, P>& tile, int value, T* pointer) {
-  if constexpr (constexpr int words = Vector * sizeof(T) / 4; words > 0) {
+template <int Vector, class Scalar, ThreadValueLayout Holders>
+STILE_DEVICE void store_vector(const RegisterTile<Scalar, Holders>& tile, int value, Scalar* pointer) {
+  if constexpr (constexpr int words = Vector * sizeof(Scalar) / 4; words > 0) {
     WordVector<words> vector;
 #pragma unroll
     for (int i = 0; i < words; ++i) vector.words[i] = tile.words[value / tile.per_word + i];
@@ -66,32 +66,34 @@ STILE_DEVICE void store_vector(const RegisterTile<T, P>& tile, int value, T* poi
 
 }  // namespace detail
 
-template <class T, Promise promise, ThreadValueLayout P>
-STILE_DEVICE void copy(const GlobalTensor<T, 2, promise>& from, RegisterTile<WithoutConst<T>, P>& to) {
-  constexpr int vector = detail::global_vector<T>(P, promise);
+template <class Scalar, Promise promise, ThreadValueLayout Holders>
+STILE_DEVICE void copy(const GlobalTensor<Scalar, 2, promise>& from, RegisterTile<WithoutConst<Scalar>, Holders>& to) {
+  constexpr int vector = detail::global_vector<Scalar>(Holders, promise);
   to = {};
-  detail::for_each_vector<P, vector>(from, [&](int value, const T* pointer, bool inside) {
+  detail::for_each_vector<Holders, vector>(from, [&](int value, const Scalar* pointer, bool inside) {
     if (inside) detail::load_vector<vector>(to, value, pointer);
   });
 }
 
-template <class T, Promise promise, ThreadValueLayout P>
-STILE_DEVICE void copy(const RegisterTile<T, P>& from, const GlobalTensor<T, 2, promise>& to) {
-  constexpr int vector = detail::global_vector<T>(P, promise);
-  detail::for_each_vector<P, vector>(to, [&](int value, T* pointer, bool inside) {
+template <class Scalar, Promise promise, ThreadValueLayout Holders>
+STILE_DEVICE void copy(const RegisterTile<Scalar, Holders>& from, const GlobalTensor<Scalar, 2, promise>& to) {
+  constexpr int vector = detail::global_vector<Scalar>(Holders, promise);
+  detail::for_each_vector<Holders, vector>(to, [&](int value, Scalar* pointer, bool inside) {
     if (inside) detail::store_vector<vector>(from, value, pointer);
   });
 }
 
 // By cp.async: follow it with ptx::cp_async_commit(), and later ptx::cp_async_wait() and a barrier.
-template <ThreadValueLayout P, class T, Promise promise, SwizzledLayout L>
-STILE_DEVICE void copy_async(const GlobalTensor<T, 2, promise>& from, const SharedTensor<WithoutConst<T>, L>& to) {
-  constexpr Layout offsets = detail::shared_offsets(L, P);
-  constexpr int vector = detail::global_vector<T>(P, promise, detail::shared_vector<T>(L, offsets));
-  constexpr int bytes = vector * sizeof(T), threads = P.threads();
+template <ThreadValueLayout Holders, class Scalar, Promise promise, SwizzledLayout Places>
+STILE_DEVICE void copy_async(const GlobalTensor<Scalar, 2, promise>& from,
+                             const SharedTensor<WithoutConst<Scalar>, Places>& to) {
+  constexpr Layout offsets = detail::shared_offsets(Places, Holders);
+  constexpr int vector =
+      detail::global_vector<Scalar>(Holders, promise, detail::shared_vector<Scalar>(Places, offsets));
+  constexpr int bytes = vector * sizeof(Scalar), threads = Holders.threads();
   static_assert(bytes >= 4, "cp.async moves at least 4 contiguous, aligned bytes; copy through a RegisterTile");
   const u32 by_thread = eval<offsets.mode(0)>(threadIdx.x % threads);
-  detail::for_each_vector<P, vector>(from, [&](int value, const T* pointer, bool inside) {
+  detail::for_each_vector<Holders, vector>(from, [&](int value, const Scalar* pointer, bool inside) {
     const u32 address = to.template address<offsets>(by_thread, eval<offsets.mode(1)>(value));
     if constexpr (promise.whole_tiles) {
       ptx::cp_async<bytes>(address, pointer);
@@ -101,10 +103,11 @@ STILE_DEVICE void copy_async(const GlobalTensor<T, 2, promise>& from, const Shar
   });
 }
 
-// Sets the elements that the threads of P cover.
-template <ThreadValueLayout P, class T, Promise promise>
-STILE_DEVICE void fill(const GlobalTensor<T, 2, promise>& tensor, typename detail::Identity<T>::Type element) {
-  RegisterTile<T, P> tile{};
+// Sets the elements that the threads of Holders cover.
+template <ThreadValueLayout Holders, class Scalar, Promise promise>
+STILE_DEVICE void fill(const GlobalTensor<Scalar, 2, promise>& tensor,
+                       typename detail::Identity<Scalar>::Type element) {
+  RegisterTile<Scalar, Holders> tile{};
   fill(tile, element);
   copy(tile, tensor);
 }

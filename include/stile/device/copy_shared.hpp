@@ -29,12 +29,12 @@ struct SharedAccess {
   Layout offsets;  // (thread, instruction) -> the offset that the thread gives
 };
 
-template <class T>
+template <class Scalar>
 STILE_HD constexpr SharedAccess shared_access(const SwizzledLayout& tile, const ThreadValueLayout& holders,
                                               bool has_matrix_copy) {
   const Layout offsets = shared_offsets(tile, holders);
   const Layout threads = coalesce(offsets.mode(0)), values = coalesce(offsets.mode(1));
-  const int vector = shared_vector<T>(tile, offsets), word = 4 / sizeof(T), row = 4 * word;
+  const int vector = shared_vector<Scalar>(tile, offsets), word = 4 / sizeof(Scalar), row = 4 * word;
   const int matrices = splits_at(values, 4 * word) ? 4 : 2;
 
   // A matrix is 8 rows of 16 bytes. Plainly, four neighbouring lanes hold a row, a word each. Transposed, every
@@ -43,7 +43,7 @@ STILE_HD constexpr SharedAccess shared_access(const SwizzledLayout& tile, const 
       splits_at(values, word) && splits_at(values, matrices * word)) {
     const Layout in_word = every(values, 1, word), quad = every(threads, 1, 4), quads = every(threads, 4, 8);
     const bool plain = coalesce(make_layout(in_word, quad)) == Layout(row, 1);
-    if (plain || (sizeof(T) == 2 && quads == Layout(8, 1))) {
+    if (plain || (sizeof(Scalar) == 2 && quads == Layout(8, 1))) {
       const Layout lanes = make_layout(plain ? quads : make_layout(in_word, quad), every(values, word, matrices),
                                        Layout(4 / matrices, 0), every(threads, 32, threads.size() / 32));
       const Layout rows = make_layout(coalesce(lanes), every(values, matrices * word, values.size() / matrices / word));
@@ -68,10 +68,10 @@ STILE_DEVICE void for_each_access(const Tensor& tensor, Visit visit) {
 
 }  // namespace detail
 
-template <class T, SwizzledLayout L, ThreadValueLayout P>
-STILE_DEVICE void copy(const SharedTensor<T, L>& from, RegisterTile<T, P>& to) {
-  constexpr detail::SharedAccess access = detail::shared_access<T>(L, P, true);
-  constexpr int matrices = access.matrices, bytes = access.values * sizeof(T);
+template <class Scalar, SwizzledLayout Places, ThreadValueLayout Holders>
+STILE_DEVICE void copy(const SharedTensor<Scalar, Places>& from, RegisterTile<Scalar, Holders>& to) {
+  constexpr detail::SharedAccess access = detail::shared_access<Scalar>(Places, Holders, true);
+  constexpr int matrices = access.matrices, bytes = access.values * sizeof(Scalar);
   constexpr bool transposed = access.transposed;
   detail::for_each_access<access>(from, [&](int value, u32 address) {
     if constexpr (matrices > 0) {
@@ -81,16 +81,16 @@ STILE_DEVICE void copy(const SharedTensor<T, L>& from, RegisterTile<T, P>& to) {
     } else {
       u32 word;
       ptx::load_shared<bytes>(&word, address);
-      const int shift = value % to.per_word * 8 * sizeof(T);
+      const int shift = value % to.per_word * 8 * sizeof(Scalar);
       to.words[value / to.per_word] = (shift == 0 ? 0 : to.words[value / to.per_word]) | word << shift;
     }
   });
 }
 
-template <class T, SwizzledLayout L, ThreadValueLayout P>
-STILE_DEVICE void copy(const RegisterTile<T, P>& from, const SharedTensor<T, L>& to) {
-  constexpr detail::SharedAccess access = detail::shared_access<T>(L, P, ptx::has_stmatrix);
-  constexpr int matrices = access.matrices, bytes = access.values * sizeof(T);
+template <class Scalar, SwizzledLayout Places, ThreadValueLayout Holders>
+STILE_DEVICE void copy(const RegisterTile<Scalar, Holders>& from, const SharedTensor<Scalar, Places>& to) {
+  constexpr detail::SharedAccess access = detail::shared_access<Scalar>(Places, Holders, ptx::has_stmatrix);
+  constexpr int matrices = access.matrices, bytes = access.values * sizeof(Scalar);
   constexpr bool transposed = access.transposed;
   detail::for_each_access<access>(to, [&](int value, u32 address) {
     if constexpr (matrices > 0) {
@@ -98,16 +98,16 @@ STILE_DEVICE void copy(const RegisterTile<T, P>& from, const SharedTensor<T, L>&
     } else if constexpr (bytes >= 4) {
       ptx::store_shared<bytes>(address, from.words + value / from.per_word);
     } else {
-      const u32 word = from.words[value / from.per_word] >> (value % from.per_word * 8 * sizeof(T));
+      const u32 word = from.words[value / from.per_word] >> (value % from.per_word * 8 * sizeof(Scalar));
       ptx::store_shared<bytes>(address, &word);
     }
   });
 }
 
-// Sets the whole tile, by the threads of P.
-template <ThreadValueLayout P, class T, SwizzledLayout L>
-STILE_DEVICE void fill(const SharedTensor<T, L>& tensor, typename detail::Identity<T>::Type element) {
-  RegisterTile<T, P> tile{};
+// Sets the whole tile, by the threads of Holders.
+template <ThreadValueLayout Holders, class Scalar, SwizzledLayout Places>
+STILE_DEVICE void fill(const SharedTensor<Scalar, Places>& tensor, typename detail::Identity<Scalar>::Type element) {
+  RegisterTile<Scalar, Holders> tile{};
   fill(tile, element);
   copy(tile, tensor);
 }

@@ -6,13 +6,13 @@
 namespace stile {
 
 // Gives `value` back. The audit treats the result as public, and lists the line in its report.
-template <class T>
-STILE_DEVICE T declassify(T value) {
-  u32 words[(sizeof(T) + 3) / 4] = {};
-  memcpy(words, &value, sizeof(T));
+template <class Value>
+STILE_DEVICE Value declassify(Value value) {
+  u32 words[(sizeof(Value) + 3) / 4] = {};
+  memcpy(words, &value, sizeof(Value));
 #pragma unroll
   for (u32& word : words) word = ptx::declassify(word);
-  memcpy(&value, words, sizeof(T));
+  memcpy(&value, words, sizeof(Value));
   return value;
 }
 

@@ -24,11 +24,11 @@ STILE_HD constexpr Promise contiguous(Major major, int vector = 1) {
                              : Promise{Promise::one, Promise::any, vector};
 }
 
-template <class T, int Rank = 2, Promise promise = Promise{}>
+template <class Scalar, int Rank = 2, Promise promise = Promise{}>
 struct GlobalTensor {
   static_assert(Rank >= 2, "view a vector as a matrix of one row");
 
-  T* data;
+  Scalar* data;
   int extents[Rank];
   i64 strides[Rank];
 
@@ -41,15 +41,15 @@ struct GlobalTensor {
     return promise.whole_tiles || (row < rows() && column < columns());
   }
 
-  STILE_DEVICE T& operator()(int row, int column) const requires(Rank == 2) {
+  STILE_DEVICE Scalar& operator()(int row, int column) const requires(Rank == 2) {
     return data[row * row_stride() + column * column_stride()];
   }
 
   // The tensor at one index of a leading axis.
   template <int Axis = 0>
-  STILE_DEVICE GlobalTensor<T, Rank - 1, promise> slice(int index) const {
+  STILE_DEVICE auto slice(int index) const {
     static_assert(Axis < Rank - 2, "the last two axes are cut with from() or local_tile()");
-    GlobalTensor<T, Rank - 1, promise> rest{data + index * strides[Axis]};
+    GlobalTensor<Scalar, Rank - 1, promise> rest{data + index * strides[Axis]};
 #pragma unroll
     for (int axis = 0; axis < Rank - 1; ++axis) {
       rest.extents[axis] = extents[axis < Axis ? axis : axis + 1];
@@ -74,8 +74,9 @@ struct GlobalTensor {
 };
 
 // Tile (i, j) of a grid of Rows x Columns tiles, cut short at the tensor's edges.
-template <int Rows, int Columns, class T, int Rank, Promise promise>
-STILE_DEVICE GlobalTensor<T, Rank, promise> local_tile(const GlobalTensor<T, Rank, promise>& tensor, int i, int j) {
+template <int Rows, int Columns, class Scalar, int Rank, Promise promise>
+STILE_DEVICE GlobalTensor<Scalar, Rank, promise> local_tile(const GlobalTensor<Scalar, Rank, promise>& tensor, int i,
+                                                            int j) {
   auto tile = tensor.from(i * Rows, j * Columns);
   tile.extents[Rank - 2] = min(tile.rows(), Rows);
   tile.extents[Rank - 1] = min(tile.columns(), Columns);

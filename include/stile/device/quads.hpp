@@ -38,16 +38,17 @@ STILE_DEVICE void transpose_in_quad(u32* words) {
 }  // namespace detail
 
 // By whole warps.
-template <class T, ThreadValueLayout P>
-STILE_DEVICE RegisterTile<T, widened(P)> widen_runs(const RegisterTile<T, P>& tile) {
-  static_assert(sizeof(T) == 2, "a pair must fill a word");
-  RegisterTile<T, widened(P)> wide;
+template <class Scalar, ThreadValueLayout Holders>
+STILE_DEVICE RegisterTile<Scalar, widened(Holders)> widen_runs(const RegisterTile<Scalar, Holders>& tile) {
+  static_assert(sizeof(Scalar) == 2, "a pair must fill a word");
+  RegisterTile<Scalar, widened(Holders)> wide;
 #pragma unroll
   for (int value = 0; value < wide.values; value += 8) {
-    const u32 place = eval<widened(P).layout.mode(1)>(value);
+    const u32 place = eval<widened(Holders).layout.mode(1)>(value);
 #pragma unroll
     for (int pair = 0; pair < 4; ++pair) {
-      wide.words[value / 2 + pair] = tile.words[eval<left_inverse(P.layout.mode(1))>(place + 8 * pair * tile.rows) / 2];
+      wide.words[value / 2 + pair] =
+          tile.words[eval<left_inverse(Holders.layout.mode(1))>(place + 8 * pair * tile.rows) / 2];
     }
     detail::transpose_in_quad(wide.words + value / 2);
   }

@@ -42,39 +42,40 @@ STILE_HD constexpr Layout shared_offsets(const SwizzledLayout& tile, const Threa
   return composition(tile.layout, holders.layout);
 }
 
-template <class T>
+template <class Scalar>
 STILE_HD constexpr int shared_vector(const SwizzledLayout& tile, const Layout& offsets) {
-  int limit = 16 / sizeof(T);
+  int limit = 16 / sizeof(Scalar);
   while (!swizzle_keeps(tile.swizzle, limit)) limit /= 2;
   return vector_values(offsets, limit);
 }
 
 }  // namespace detail
 
-template <class T, SwizzledLayout L>
+template <class Scalar, SwizzledLayout Places>
 struct SharedTensor {
-  static_assert(L.rank() == 2 && L.offset == 0, "a shared tile has modes (rows, columns) and starts at offset 0");
+  static_assert(Places.rank() == 2 && Places.offset == 0,
+                "a shared tile has modes (rows, columns) and starts at offset 0");
 
-  static constexpr int rows = L.layout.mode(0).size();
-  static constexpr int columns = L.layout.mode(1).size();
-  static constexpr int bytes = L.layout.cosize() * sizeof(T);
-  static constexpr Swizzle byte_swizzle = downcast(L.over(Layout(1, 1)), sizeof(T)).swizzle;
+  static constexpr int rows = Places.layout.mode(0).size();
+  static constexpr int columns = Places.layout.mode(1).size();
+  static constexpr int bytes = Places.layout.cosize() * sizeof(Scalar);
+  static constexpr Swizzle byte_swizzle = downcast(Places.over(Layout(1, 1)), sizeof(Scalar)).swizzle;
   static constexpr u32 period = detail::swizzle_period(byte_swizzle);
 
   u32 base;      // a multiple of the period
   u32 skew = 0;  // a sub-tile's start within the period, swizzled
 
-  // The address of the element at offset `by_thread + by_value` in L. The second is a constant once loops are
+  // The address of the element at offset `by_thread + by_value` in Places. The second is a constant once loops are
   // unrolled, and costs an XOR or nothing. `Parts` is the layout that the two offsets come from.
   template <Layout Parts>
   STILE_DEVICE u32 address(u32 by_thread, u32 by_value) const {
     constexpr Swizzle swizzle = byte_swizzle;
-    if constexpr (detail::swizzles_leaf_by_leaf(L.swizzle, Parts)) {
+    if constexpr (detail::swizzles_leaf_by_leaf(Places.swizzle, Parts)) {
       constexpr u32 flipped = swizzle.target_mask();
-      const u32 constant = swizzle(by_value * u32{sizeof(T)});
-      return base + (swizzle(by_thread * u32{sizeof(T)}) ^ skew ^ (constant & flipped)) + (constant & ~flipped);
+      const u32 constant = swizzle(by_value * u32{sizeof(Scalar)});
+      return base + (swizzle(by_thread * u32{sizeof(Scalar)}) ^ skew ^ (constant & flipped)) + (constant & ~flipped);
     } else {
-      return base + (swizzle((by_thread + by_value) * u32{sizeof(T)}) ^ skew);
+      return base + (swizzle((by_thread + by_value) * u32{sizeof(Scalar)}) ^ skew);
     }
   }
 
@@ -85,37 +86,39 @@ struct SharedTensor {
   }
 
   // One element. Whole tiles move faster through `copy`.
-  STILE_DEVICE T get(int row, int column) const {
+  STILE_DEVICE Scalar get(int row, int column) const {
     u32 word;
-    ptx::load_shared<sizeof(T)>(&word, address<L.layout>(eval<L.layout>(row, column), 0));
-    return from_bits<T>(word);
+    ptx::load_shared<sizeof(Scalar)>(&word, address<Places.layout>(eval<Places.layout>(row, column), 0));
+    return from_bits<Scalar>(word);
   }
 
-  STILE_DEVICE void set(int row, int column, T value) const {
+  STILE_DEVICE void set(int row, int column, Scalar value) const {
     const u32 word = bits_of(value);
-    ptx::store_shared<sizeof(T)>(address<L.layout>(eval<L.layout>(row, column), 0), &word);
+    ptx::store_shared<sizeof(Scalar)>(address<Places.layout>(eval<Places.layout>(row, column), 0), &word);
   }
 };
 
 // Tile (i, j) of a grid of Rows x Columns tiles.
-template <int Rows, int Columns, class T, SwizzledLayout L>
-STILE_DEVICE auto local_tile(const SharedTensor<T, L>& tensor, u32 i, u32 j) {
-  using Whole = SharedTensor<T, L>;
+template <int Rows, int Columns, class Scalar, SwizzledLayout Places>
+STILE_DEVICE auto local_tile(const SharedTensor<Scalar, Places>& tensor, u32 i, u32 j) {
+  using Whole = SharedTensor<Scalar, Places>;
   static_assert(Whole::rows % Rows == 0 && Whole::columns % Columns == 0, "the tiles must divide the tensor");
-  constexpr Layout down = logical_divide(L.layout.mode(0), Rows), across = logical_divide(L.layout.mode(1), Columns);
-  static_assert(detail::swizzles_leaf_by_leaf(L.swizzle, make_layout(down, across)),
+  constexpr Layout down = logical_divide(Places.layout.mode(0), Rows),
+                   across = logical_divide(Places.layout.mode(1), Columns);
+  static_assert(detail::swizzles_leaf_by_leaf(Places.swizzle, make_layout(down, across)),
                 "these tiles start at uneven places within the swizzle's period");
   constexpr Swizzle swizzle = Whole::byte_swizzle;
-  const u32 offset = (eval<down.mode(1)>(i) + eval<across.mode(1)>(j)) * u32{sizeof(T)};
+  const u32 offset = (eval<down.mode(1)>(i) + eval<across.mode(1)>(j)) * u32{sizeof(Scalar)};
   const u32 within = offset % Whole::period;
-  return SharedTensor<T, L.over(make_layout(down.mode(0), across.mode(0)))>{tensor.base + (offset - within),
-                                                                            tensor.skew ^ swizzle(within)};
+  return SharedTensor<Scalar, Places.over(make_layout(down.mode(0), across.mode(0)))>{tensor.base + (offset - within),
+                                                                                      tensor.skew ^ swizzle(within)};
 }
 
 // The same memory with rows and columns exchanged.
-template <class T, SwizzledLayout L>
-STILE_DEVICE auto transposed(const SharedTensor<T, L>& tensor) {
-  return SharedTensor<T, L.over(make_layout(L.layout.mode(1), L.layout.mode(0)))>{tensor.base, tensor.skew};
+template <class Scalar, SwizzledLayout Places>
+STILE_DEVICE auto transposed(const SharedTensor<Scalar, Places>& tensor) {
+  return SharedTensor<Scalar, Places.over(make_layout(Places.layout.mode(1), Places.layout.mode(0)))>{tensor.base,
+                                                                                                      tensor.skew};
 }
 
 // Tiles of one type, one after another: the stages of a pipeline.

@@ -40,10 +40,10 @@ STILE_DEVICE Sharers<Blocks> sharers(u32 index, u32 first, u32 step) {
 namespace detail {
 
 // Calls visit(address, origin) for each box of a sharer's share of the tile.
-template <class T, SwizzledLayout L, int Blocks, class Visit>
-STILE_DEVICE void for_each_box(const TmaTensor& tensor, const SharedTensor<T, L>& tile, Sharers<Blocks> sharers,
-                               Visit visit) {
-  constexpr TmaBoxes boxes = tma_boxes(L, sizeof(T), Blocks);
+template <class Scalar, SwizzledLayout Places, int Blocks, class Visit>
+STILE_DEVICE void for_each_box(const TmaTensor& tensor, const SharedTensor<Scalar, Places>& tile,
+                               Sharers<Blocks> sharers, Visit visit) {
+  constexpr TmaBoxes boxes = tma_boxes(Places, sizeof(Scalar), Blocks);
   constexpr u32 share = boxes.count() / Blocks;
   // Unrolled, many boxes would each hold registers, of which a producer has few.
 #pragma unroll(share <= 4 ? share : 1)
@@ -51,7 +51,7 @@ STILE_DEVICE void for_each_box(const TmaTensor& tensor, const SharedTensor<T, L>
     const u32 box = Blocks == 1 ? i : sharers.index * share + i;
     const int inner = (boxes.major == Major::row ? tensor.column : tensor.row) + eval<boxes.inners>(box);
     const int outer = (boxes.major == Major::row ? tensor.row : tensor.column) + eval<boxes.outers>(box);
-    visit(tile.start() + eval<boxes.offsets>(box) * u32{sizeof(T)},
+    visit(tile.start() + eval<boxes.offsets>(box) * u32{sizeof(Scalar)},
           ptx::BoxOrigin{inner, outer, tensor.batch, tensor.outer_batch});
   }
 }
@@ -59,8 +59,8 @@ STILE_DEVICE void for_each_box(const TmaTensor& tensor, const SharedTensor<T, L>
 }  // namespace detail
 
 // The whole tile's bytes land on `landed`, in every sharer.
-template <class T, SwizzledLayout L, int Blocks = 1>
-STILE_DEVICE void copy(const TmaTensor& from, const SharedTensor<T, L>& to, Mbarrier landed,
+template <class Scalar, SwizzledLayout Places, int Blocks = 1>
+STILE_DEVICE void copy(const TmaTensor& from, const SharedTensor<Scalar, Places>& to, Mbarrier landed,
                        Sharers<Blocks> sharers = {}) {
   detail::for_each_box(from, to, sharers, [&](u32 address, ptx::BoxOrigin origin) {
     if constexpr (Blocks == 1) {
@@ -72,16 +72,17 @@ STILE_DEVICE void copy(const TmaTensor& from, const SharedTensor<T, L>& to, Mbar
 }
 
 // Brings into L2 what that copy would read. It cannot go stale, so it need not wait for whoever writes the tensor.
-template <class T, SwizzledLayout L, int Blocks = 1>
-STILE_DEVICE void prefetch(const TmaTensor& from, const SharedTensor<T, L>& to, Sharers<Blocks> sharers = {}) {
+template <class Scalar, SwizzledLayout Places, int Blocks = 1>
+STILE_DEVICE void prefetch(const TmaTensor& from, const SharedTensor<Scalar, Places>& to,
+                           Sharers<Blocks> sharers = {}) {
   detail::for_each_box(from, to, sharers,
                        [&](u32, ptx::BoxOrigin origin) { ptx::tma_prefetch(*from.map, origin, from.eviction); });
 }
 
 // Threads that wrote the tile run ptx::fence_async_proxy() and pass a barrier first. Follow it with
 // ptx::tma_store_commit(), and ptx::tma_store_wait() before the tile is written again or the block exits.
-template <class T, SwizzledLayout L>
-STILE_DEVICE void copy(const SharedTensor<T, L>& from, const TmaTensor& to) {
+template <class Scalar, SwizzledLayout Places>
+STILE_DEVICE void copy(const SharedTensor<Scalar, Places>& from, const TmaTensor& to) {
   detail::for_each_box(to, from, Sharers<1>{}, [&](u32 address, ptx::BoxOrigin origin) {
     ptx::tma_store(*to.map, origin, address, to.eviction);
   });

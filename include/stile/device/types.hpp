@@ -26,21 +26,21 @@ struct e5m2 {
   unsigned char bits;
 };
 
-template <class A, class B>
+template <class First, class Second>
 constexpr bool is_same = false;
-template <class A>
-constexpr bool is_same<A, A> = true;
+template <class Both>
+constexpr bool is_same<Both, Both> = true;
 
 namespace detail {
 
-template <class T>
+template <class Scalar>
 struct Identity {
-  using Type = T;
+  using Type = Scalar;
 };
-template <class T>
-struct WithoutConst : Identity<T> {};
-template <class T>
-struct WithoutConst<const T> : Identity<T> {};
+template <class Scalar>
+struct WithoutConst : Identity<Scalar> {};
+template <class Scalar>
+struct WithoutConst<const Scalar> : Identity<Scalar> {};
 
 template <DType>
 struct ElementOf;
@@ -65,32 +65,32 @@ template <DType dtype>
 using Element = typename detail::ElementOf<dtype>::Type;
 
 // The type in which the tensor cores sum products of T.
-template <class T>
-using Accumulator = Element<is_same<T, signed char> ? DType::int32 : DType::float32>;
+template <class Scalar>
+using Accumulator = Element<is_same<Scalar, signed char> ? DType::int32 : DType::float32>;
 
-template <class T>
-using WithoutConst = typename detail::WithoutConst<T>::Type;
+template <class Scalar>
+using WithoutConst = typename detail::WithoutConst<Scalar>::Type;
 
 // An element's bits in the low end of a register, and back.
-template <class T>
-STILE_DEVICE u32 bits_of(T value) {
-  if constexpr (is_same<T, float>) {
+template <class Scalar>
+STILE_DEVICE u32 bits_of(Scalar value) {
+  if constexpr (is_same<Scalar, float>) {
     return __float_as_uint(value);
   } else if constexpr (requires { value.bits; }) {
     return value.bits;
   } else {
-    return static_cast<u32>(value) & (~0U >> (32 - 8 * sizeof(T)));
+    return static_cast<u32>(value) & (~0U >> (32 - 8 * sizeof(Scalar)));
   }
 }
 
-template <class T>
-STILE_DEVICE T from_bits(u32 bits) {
-  if constexpr (is_same<T, float>) {
+template <class Scalar>
+STILE_DEVICE Scalar from_bits(u32 bits) {
+  if constexpr (is_same<Scalar, float>) {
     return __uint_as_float(bits);
-  } else if constexpr (requires { T::bits; }) {
-    return T{static_cast<decltype(T::bits)>(bits)};
+  } else if constexpr (requires { Scalar::bits; }) {
+    return Scalar{static_cast<decltype(Scalar::bits)>(bits)};
   } else {
-    return static_cast<T>(bits);
+    return static_cast<Scalar>(bits);
   }
 }
 

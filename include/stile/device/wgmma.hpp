@@ -23,40 +23,43 @@ STILE_HD constexpr ThreadValueLayout warpgroup_operand(int m, int k, int element
 namespace detail {
 
 // A shared tile cut into what single instructions read: Rows x 32 bytes.
-template <int Rows, class T, SwizzledLayout L>
+template <int Rows, class Scalar, SwizzledLayout Places>
 struct SharedOperand {
-  static constexpr Layout down = logical_divide(L.layout.mode(0), Rows);
-  static constexpr Layout along = logical_divide(L.layout.mode(1), 32 / sizeof(T));
+  static constexpr Layout down = logical_divide(Places.layout.mode(0), Rows);
+  static constexpr Layout along = logical_divide(Places.layout.mode(1), 32 / sizeof(Scalar));
   static constexpr MatrixDescriptor form =
-      matrix_descriptor(L.over(make_layout(down.mode(0), along.mode(0))), sizeof(T));
+      matrix_descriptor(Places.over(make_layout(down.mode(0), along.mode(0))), sizeof(Scalar));
   static constexpr bool transposed = form.major == Major::column;
   static constexpr u64 bits = form.bits();
 
   u32 low_word;
 
   // In a cluster, a block's shared addresses carry its rank in their high bits.
-  STILE_DEVICE explicit SharedOperand(const SharedTensor<T, L>& tile)
+  STILE_DEVICE explicit SharedOperand(const SharedTensor<Scalar, Places>& tile)
       : low_word(static_cast<u32>(bits) | (tile.start() & 0x3FFFF) / 16) {}
 
   STILE_DEVICE u64 operator()(int block, int step) const {
-    const u32 offset = (eval<down.mode(1)>(block) + eval<along.mode(1)>(step)) * sizeof(T) / 16;
+    const u32 offset = (eval<down.mode(1)>(block) + eval<along.mode(1)>(step)) * sizeof(Scalar) / 16;
     return bits >> 32 << 32 | (low_word + offset);
   }
 };
 
-template <class A, bool TransposeA, int Depth, class Sum, ThreadValueLayout P, class FetchA, class B, SwizzledLayout L>
-STILE_DEVICE void issue_wgmmas(RegisterTile<Sum, P>& sum, const FetchA& a, const SharedTensor<B, L>& b_tile,
-                               bool accumulate) {
-  constexpr int m = P.rows, n = P.columns;
-  static_assert(P == warpgroup_accumulator(m, n), "the sum must have the layout warpgroup_accumulator(m, n)");
-  static_assert(is_same<Sum, Accumulator<A>>, "the sum must be int for int8 operands, and otherwise float");
-  static_assert(SharedTensor<B, L>::rows == n && SharedTensor<B, L>::columns == Depth, "b must be N x K");
-  static_assert(sizeof(A) == sizeof(B) && Depth * sizeof(A) % 32 == 0, "K must be a multiple of 32 bytes in a and b");
-  using OperandB = SharedOperand<n, B, L>;
-  using Form = ptx::WgmmaForm<A, B, TransposeA, OperandB::transposed>;
+template <class ScalarA, bool TransposeA, int Depth, class Sum, ThreadValueLayout Holders, class FetchA, class ScalarB,
+          SwizzledLayout Places>
+STILE_DEVICE void issue_wgmmas(RegisterTile<Sum, Holders>& sum, const FetchA& a,
+                               const SharedTensor<ScalarB, Places>& b_tile, bool accumulate) {
+  constexpr int m = Holders.rows, n = Holders.columns;
+  static_assert(Holders == warpgroup_accumulator(m, n), "the sum must have the layout warpgroup_accumulator(m, n)");
+  static_assert(is_same<Sum, Accumulator<ScalarA>>, "the sum must be int for int8 operands, and otherwise float");
+  static_assert(SharedTensor<ScalarB, Places>::rows == n && SharedTensor<ScalarB, Places>::columns == Depth,
+                "b must be N x K");
+  static_assert(sizeof(ScalarA) == sizeof(ScalarB) && Depth * sizeof(ScalarA) % 32 == 0,
+                "K must be a multiple of 32 bytes in a and b");
+  using OperandB = SharedOperand<n, ScalarB, Places>;
+  using Form = ptx::WgmmaForm<ScalarA, ScalarB, TransposeA, OperandB::transposed>;
   const OperandB b(b_tile);
 #pragma unroll
-  for (int step = 0; step < Depth * int{sizeof(A)} / 32; ++step) {
+  for (int step = 0; step < Depth * int{sizeof(ScalarA)} / 32; ++step) {
 #pragma unroll
     for (int block = 0; block < m / 64; ++block) {
       ptx::Wgmma<n>::template run<Form>(sum.words + block * n / 2, a(block, step), b(0, step), accumulate || step > 0);
@@ -73,21 +76,23 @@ STILE_DEVICE void pin(Tile& tile) {
 }  // namespace detail
 
 // sum += a * transposed(b), for a of M x K and b of N x K. Without `accumulate`, the old sum is dropped.
-template <class Sum, ThreadValueLayout P, class A, SwizzledLayout L, class TileB>
-STILE_DEVICE void wgmma(RegisterTile<Sum, P>& sum, const SharedTensor<A, L>& a, const TileB& b,
+template <class Sum, ThreadValueLayout Holders, class ScalarA, SwizzledLayout Places, class TileB>
+STILE_DEVICE void wgmma(RegisterTile<Sum, Holders>& sum, const SharedTensor<ScalarA, Places>& a, const TileB& b,
                         bool accumulate = true) {
-  static_assert(SharedTensor<A, L>::rows == P.rows, "a must be M x K");
-  using OperandA = detail::SharedOperand<64, A, L>;
-  detail::issue_wgmmas<A, OperandA::transposed, SharedTensor<A, L>::columns>(sum, OperandA(a), b, accumulate);
+  static_assert(SharedTensor<ScalarA, Places>::rows == Holders.rows, "a must be M x K");
+  using OperandA = detail::SharedOperand<64, ScalarA, Places>;
+  detail::issue_wgmmas<ScalarA, OperandA::transposed, SharedTensor<ScalarA, Places>::columns>(sum, OperandA(a), b,
+                                                                                              accumulate);
 }
 
-template <class Sum, ThreadValueLayout P, class A, ThreadValueLayout Q, class TileB>
-STILE_DEVICE void wgmma(RegisterTile<Sum, P>& sum, const RegisterTile<A, Q>& a, const TileB& b,
+template <class Sum, ThreadValueLayout Holders, class ScalarA, ThreadValueLayout HoldersA, class TileB>
+STILE_DEVICE void wgmma(RegisterTile<Sum, Holders>& sum, const RegisterTile<ScalarA, HoldersA>& a, const TileB& b,
                         bool accumulate = true) {
-  static_assert(Q == warpgroup_operand(P.rows, Q.columns, sizeof(A)), "a must have the layout warpgroup_operand(m, k)");
-  constexpr int blocks = P.rows / 64;
+  static_assert(HoldersA == warpgroup_operand(Holders.rows, HoldersA.columns, sizeof(ScalarA)),
+                "a must have the layout warpgroup_operand(m, k)");
+  constexpr int blocks = Holders.rows / 64;
   const auto fetch = [&](int block, int step) { return a.words + 4 * (block + blocks * step); };
-  detail::issue_wgmmas<A, false, Q.columns>(sum, fetch, b, accumulate);
+  detail::issue_wgmmas<ScalarA, false, HoldersA.columns>(sum, fetch, b, accumulate);
 }
 
 // Before the first product, and after any other use of these tiles, which are the products' sums and register operands.

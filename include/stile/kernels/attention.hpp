@@ -1,5 +1,5 @@
-// Attention on Hopper. Blocks are persistent. In each, one producer thread loads a tile of queries and streams its
-// keys and values through two rings by TMA. Consumer warpgroups each take some of the queries. They take turns at the
+// Attention on Hopper. Blocks are persistent. In each, a producer loads a tile of queries and streams its
+// keys and values through two rings. Consumer warpgroups each take some of the queries. They take turns at the
 // tensor cores, so that one's softmax hides under another's products, and within its turn each multiplies the next
 // block's scores together with the last block's weights. That goes on from one tile to the next without a pause.
 //
@@ -13,10 +13,9 @@
 
 #include "stile/device/copy_shared.hpp"
 #include "stile/device/shared_value.hpp"
-#include "stile/device/tma.hpp"
 #include "stile/device/wgmma.hpp"
-#include "stile/kernels/attention/output.hpp"
-#include "stile/kernels/attention/scheduler.hpp"
+#include "stile/kernels/attention/key_sources.hpp"
+#include "stile/kernels/attention/score_tiles.hpp"
 #include "stile/kernels/attention/softmax.hpp"
 
 namespace stile {
@@ -32,6 +31,7 @@ struct Stages {
   SharedArray<Queries> q;
   SharedArray<Block> k, v;
   SharedArray<SharedValue<AttentionTile>> tiles;
+  SharedValue<AttentionTile> drawn;  // for a producer of several warps
   Ring<config.q_slots()> q_ring;
   Ring<config.stages> k_ring, v_ring;
 
@@ -40,21 +40,29 @@ struct Stages {
         k(arena.take<Block>(config.stages)),
         v(arena.take<Block>(config.stages)),
         tiles(arena.take<SharedValue<AttentionTile>>(config.q_slots())),
+        drawn(arena.take<SharedValue<AttentionTile>>()),
         q_ring(arena),
         k_ring(arena),
         v_ring(arena) {}
 };
 
+// By one thread or, from pages, by a warpgroup. Its leader then draws the tiles and loads their queries.
 template <HopperAttentionConfig config>
 STILE_DEVICE void produce(Stages<config>& stages, const HopperAttentionArguments& arguments) {
   const bool packed = arguments.shape.q_offsets.data != nullptr;
+  const bool leads = !config.paged || threadIdx.x % warpgroup_threads == 0;
+  AttentionScheduler<config.tile_queries(), config.tile_keys> tiles(arguments.shape, arguments.order);
 
-  const auto load_block = [&](auto& ring, const auto& blocks, const TensorMap& map, TmaTensor place) {
-    place.map = &map;
-    copy(place, blocks[ring.stage()], ring.acquire(config.kv_bytes()));
-    ring.advance();
+  const auto draw_tile = [&] {
+    if constexpr (!config.paged) return tiles.next();
+    const NamedBarrier producers{1 + config.consumers, warpgroup_threads};
+    if (leads) stages.drawn.put(tiles.next());
+    producers.sync();
+    const AttentionTile tile = stages.drawn.get();
+    producers.sync();
+    return tile;
   };
-  const auto hand_out = [&](AttentionTile tile) {
+  const auto hand_out_queries = [&](AttentionTile tile) {
     auto& ring = stages.q_ring;
 #pragma unroll 1
     for (int consumer = 0; consumer < config.consumers; ++consumer, ring.advance()) {
@@ -70,24 +78,26 @@ STILE_DEVICE void produce(Stages<config>& stages, const HopperAttentionArguments
 
   // A lone slot is not free until the last tile's last scores are done, so keys and values must not wait behind it.
   constexpr bool queries_first = config.q_in_registers || config.q_stages > 1;
-  TmaTensor behind{nullptr};  // values follow a block behind the keys, as the consumers use them
+  KeySource<config> behind;  // values follow a block behind the keys, as the consumers use them
   bool any_behind = false;
-  AttentionScheduler<config.tile_queries(), config.tile_keys> tiles(arguments.shape, arguments.order);
   AttentionTile tile;
   do {
-    tile = tiles.next();
-    const int outer = packed ? tile.sequence.k_first : tile.sequence.index;
-    TmaTensor place{nullptr, tile.keys_end, 0, tile.head / arguments.shape.group(), outer};
-    if (queries_first) hand_out(tile);
+    tile = draw_tile();
+    if (leads && queries_first) hand_out_queries(tile);
 #pragma unroll 1
     for (int block = 0; block < max(tile.blocks, 1); ++block) {
-      place.row -= config.tile_keys;
-      load_block(stages.k_ring, stages.k, arguments.k_map, place);
-      if (any_behind) load_block(stages.v_ring, stages.v, arguments.v_map, behind);
-      if (!queries_first && block == 0) hand_out(tile);
-      behind = place, any_behind = true;
+      const KeySource<config> source(arguments, tile, tile.keys_end - (block + 1) * config.tile_keys);
+      source.load(arguments, Operand::k, stages.k[stages.k_ring.stage()], stages.k_ring);
+      stages.k_ring.advance();
+      if (any_behind) {
+        behind.load(arguments, Operand::v, stages.v[stages.v_ring.stage()], stages.v_ring);
+        stages.v_ring.advance();
+      }
+      if (leads && !queries_first && block == 0) hand_out_queries(tile);
+      behind = source, any_behind = true;
     }
   } while (tile.blocks != 0);
+  if constexpr (config.paged) ptx::cp_async_commit(), ptx::cp_async_wait<0>();
 }
 
 template <HopperAttentionConfig config, class Change>
@@ -96,6 +106,8 @@ STILE_DEVICE void consume(int consumer, Stages<config>& stages, const AttentionA
   constexpr int rows = config.consumer_rows;
   constexpr ThreadValueLayout score_layout = warpgroup_accumulator(rows, config.tile_keys);
   constexpr ThreadValueLayout weight_layout = warpgroup_operand(rows, config.tile_keys, sizeof(T));
+  // Private mode rescales at every block, but with no branch, so it can do that while the scores are multiplied.
+  constexpr bool rescales_late = oblivious;
   auto& q_ring = stages.q_ring;
   auto &k_ring = stages.k_ring, &v_ring = stages.v_ring;
 
@@ -180,18 +192,20 @@ STILE_DEVICE void consume(int consumer, Stages<config>& stages, const AttentionA
     for (int block = 1; block < tile.blocks; ++block) {
       own_turn.sync();
       multiply_keys();
+      if (rescales_late) softmax.rescale(sums);
       multiply_values();
       next_turn.arrive();
       wgmma_wait<1>(scores);
       weigh_block(tile, block);
       wgmma_wait<0>(sums, scores);
       free_values();
-      softmax.rescale(sums);
+      if (!rescales_late) softmax.rescale(sums);
       weights = convert<T>(gather<weight_layout>(scores));
     }
 
     // The tile's last values go with the next one's first keys, and it is stored while those are multiplied. The end
     // comes as one more block of keys, since ptxas would serialise the products if a branch lay between them.
+    if (rescales_late) softmax.rescale(sums);
     own_turn.sync();
     multiply_values();
     const AttentionTile next = receive_tile();
@@ -220,11 +234,10 @@ STILE_DEVICE void hopper_attention(const HopperAttentionArguments& arguments) {
   Stages<config> stages(arena);
   if (threadIdx.x == 0) {
     ptx::prefetch(arguments.q_map);
-    ptx::prefetch(arguments.k_map);
-    ptx::prefetch(arguments.v_map);
+    if (!config.paged) ptx::prefetch(arguments.k_map), ptx::prefetch(arguments.v_map);
     stages.q_ring.init(4);
-    stages.k_ring.init(4 * config.consumers);
-    stages.v_ring.init(4 * config.consumers);
+    stages.k_ring.init(4 * config.consumers, config.producer_threads());
+    stages.v_ring.init(4 * config.consumers, config.producer_threads());
   }
   publish_barriers<1>();
   // All of the above overlaps the end of the previous kernel.
@@ -234,7 +247,7 @@ STILE_DEVICE void hopper_attention(const HopperAttentionArguments& arguments) {
   const u32 warpgroup = warpgroup_index();
   if (warpgroup == config.consumers) {
     ptx::shrink_registers<config.producer_registers()>();
-    if (warp_index() % 4 == 0 && ptx::elect()) produce(stages, arguments);
+    if (config.paged || (warp_index() % 4 == 0 && ptx::elect())) produce(stages, arguments);
   } else {
     ptx::grow_registers<config.consumer_registers()>();
     consume<config, Change>(warpgroup, stages, arguments);

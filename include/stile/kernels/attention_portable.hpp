@@ -8,18 +8,13 @@
 
 #include "stile/device/copy_shared.hpp"
 #include "stile/device/mma.hpp"
+#include "stile/kernels/attention/assignment.hpp"
 #include "stile/kernels/attention/merge.hpp"
-#include "stile/kernels/attention/pages.hpp"
+#include "stile/kernels/attention/score_tiles.hpp"
 #include "stile/kernels/attention/softmax.hpp"
 
 namespace stile {
 namespace attention_parts {
-
-// Threads take a cache line of a row at a time, which leaves each with few rows to locate.
-STILE_HD constexpr ThreadValueLayout line_copy(int threads, int vector, int rows, int columns) {
-  const Index along = detail::gcd(columns / vector, 8);
-  return tiled_copy(row_major(threads / along, along), row_major(1, vector), rows, columns);
-}
 
 // sum += a(step) * transposed(b), 16 columns of b at a time.
 template <MmaLayouts mma, class Sum, class FetchA, class T, SwizzledLayout L>
@@ -42,19 +37,6 @@ STILE_DEVICE void widen(const SharedTensor<Stored, From>& from, const SharedTens
   copy(wide, to);
 }
 
-// The same shape, with what the config knows of it made plain to the compiler. That removes most of the work between a
-// decoding block's start and its first loads.
-template <PortableAttentionConfig config>
-STILE_DEVICE AttentionShape known_shape(AttentionShape shape) {
-  if constexpr (config.one_query) {
-    shape.queries = 1;
-    shape.q_offsets = {};
-    shape.heads_per_kv = 1 + min(shape.group() - 1U, config.tile_rows() - 1U);
-  }
-  if constexpr (config.paged) __builtin_assume(shape.lengths.data != nullptr);
-  return shape;
-}
-
 }  // namespace attention_parts
 
 template <PortableAttentionConfig config, class Change = scores::Chain<>>
@@ -72,31 +54,30 @@ STILE_DEVICE void portable_attention(const PortableAttentionArguments& arguments
   const auto k = arena.take<SharedTensor<Stored, config.kv_tile(config.kv_dtype)>>(config.stages);
   const auto v = arena.take<SharedTensor<Stored, config.kv_tile(config.kv_dtype)>>(config.stages);
   const auto widened = arena.take<SharedTensor<T, config.kv_tile(config.dtype)>>(config.widens() ? 2 : 0);
-  ptx::wait_for_previous_kernel();
+  const auto own = await_assignment<config>(arguments, static_cast<int*>(__cvta_shared_to_generic(k.base)));
   ptx::let_next_kernel_start();
 
-  const AttentionShape shape = known_shape<config>(arguments.shape);
+  const AttentionShape& shape = arguments.shape;
   const KeySplit& split = arguments.split;
-  const int kv_head = blockIdx.x % shape.kv_heads;
-  const Piece piece = piece_for<rows, block_keys>(shape, split, blockIdx.x / shape.kv_heads);
+  const int kv_head = own.kv_head;
+  const Piece& piece = own.piece;
   if (piece.index >= piece.count) return;
   if (split.rule != KeySplit::none && piece.index == 0 && kv_head == 0 && threadIdx.x == 0) {
     split.parts[piece.slot] = {piece.first_part, piece.count};
   }
-  const GroupedTile<rows> tile(shape, piece.slot);
+  const GroupedTile<rows>& tile = own.tile;
   if (tile.rows() <= 0) return;
   const Sequence& sequence = tile.sequence;
-  const Span keys = piece.share_of(tile.keys(shape), block_keys);
+  const Span keys = own.keys;
+  // The shuffle makes it one register through the loop, where the piece would be three.
+  const int part = __shfl_sync(~0U, piece.count == 1 ? -1 : piece.first_part + piece.index, 0);
   const auto place_of = [&](int row) { return tile.place_of(kv_head, row); };
 
-  const auto block_at = [&](int first_key) {
-    return KeyBlock<block_keys, config.paged>(arguments, sequence, {first_key, keys.end});
-  };
-  auto upcoming = block_at(keys.begin);
+  auto upcoming = own.first_block;
   const auto load_block = [&](int first_key, u32 stage) {
     if (first_key < keys.end) {
       const auto block = upcoming;
-      upcoming = block_at(first_key + block_keys);
+      upcoming = own.block_at(arguments, first_key + block_keys);
       const auto load = [&](const StridedMatrix& from, const auto& to) {
         gather_rows_async<block_copy, config.streams()>(
             block.template rows<const Stored, config.kv_vector>(arguments, from, kv_head), to);
@@ -104,10 +85,11 @@ STILE_DEVICE void portable_attention(const PortableAttentionArguments& arguments
       load(arguments.k, k[stage]);
       load(arguments.v, v[stage]);
     }
-    ptx::cp_async_commit();
   };
+  load_block(keys.begin, 0);
   gather_rows_async<line_copy(config.threads(), 8, rows, dim)>(
       [&](int row) { return query_row<const T, 8>(arguments.q, sequence, place_of(row), shape.head_dim); }, q);
+  ptx::cp_async_commit();
 
   const float product_scale = arguments.scores.scale * arguments.paging.k_scale.of(kv_head);
   const float scale = softmax_scale<Change>(product_scale);
@@ -132,12 +114,13 @@ STILE_DEVICE void portable_attention(const PortableAttentionArguments& arguments
 
   // Each turn queues one block, into the stage that the last turn read, and uses the one queued stages - 1 turns ago.
   constexpr int lead = (config.stages - 1) * block_keys;
-  u32 stage = 0;
+  u32 stage = 1;
 #pragma unroll 1
-  for (int first_key = keys.begin - lead; first_key < keys.end; first_key += block_keys) {
+  for (int first_key = keys.begin + block_keys - lead; first_key < keys.end; first_key += block_keys) {
     ptx::cp_async_wait<config.stages - 2>();
     __syncthreads();
     load_block(first_key + lead, stage);
+    ptx::cp_async_commit();
     stage = stage + 1 == config.stages ? 0 : stage + 1;
     if (first_key < keys.begin) continue;
     if constexpr (config.widens()) {
@@ -149,15 +132,13 @@ STILE_DEVICE void portable_attention(const PortableAttentionArguments& arguments
       attend(first_key, k[stage], v[stage]);
     }
   }
-  ptx::cp_async_commit();
   ptx::cp_async_wait<0>();  // for the queries, if there were no keys
 
-  if (piece.count == 1) {
+  if (part < 0) {
     store_output<T, config.out_vector>(sums, softmax, scale, arguments.paging.v_scale.of(kv_head), arguments, sequence,
                                        place_of);
   } else {
-    store_part(sums, softmax, scale, split, part_row(shape, split, piece.first_part + piece.index, kv_head, 0),
-               tile.rows());
+    store_part<T>(sums, softmax, scale, split, part_row(shape, split, part, kv_head, 0), tile.rows());
   }
 }
 

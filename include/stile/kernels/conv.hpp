@@ -18,7 +18,7 @@ struct Images {
 
   static_assert((Swapped ? config.cluster_m : config.cluster_n) == 1 && (config.stores_by_tma() || !Swapped));
 
-  static STILE_DEVICE void prefetch_first_tile(const gemm_parts::Stages<config>&, const Arguments&) {}
+  static STILE_DEVICE void prefetch(const gemm_parts::Stages<config>&, const Work&, const Arguments&) {}
 
   // One thread issues every load, so its loop counts the taps and divides nothing.
   static STILE_DEVICE void load_tile(gemm_parts::Stages<config>& stages, const Work& work, const Arguments& arguments) {

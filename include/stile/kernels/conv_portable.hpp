@@ -75,7 +75,7 @@ class Gathered {
     Tile singles{};
 #pragma unroll
     for (int value = 0; value < Tile::values; value += vector) {
-      const int slot = eval<left_inverse(per_row(holders).layout.mode(1))>(eval<rows_of(holders).mode(1)>(value));
+      const int slot = detail::slot_of_row<holders>(value);
       const int k = first_k_ + Tile::column(value);
       const T* pointer;
       const bool inside =

@@ -9,6 +9,7 @@
 // Launch whole clusters, at most one block per SM, with config.shared_bytes() of dynamic shared memory.
 #pragma once
 
+#include "stile/device/oblivious.hpp"
 #include "stile/kernels/gemm/block_scales.hpp"
 #include "stile/kernels/gemm/epilogue.hpp"
 #include "stile/kernels/gemm/main_loop.hpp"
@@ -23,10 +24,18 @@ STILE_DEVICE NamedBarrier turn_barrier(int consumer) { return {3 + consumer, 2 *
 
 template <GemmConfig config, class Operands>
 STILE_DEVICE void produce(Stages<config>& stages, const typename Operands::Arguments& arguments) {
-  if constexpr (config.grouping == Grouping::none) Operands::prefetch_first_tile(stages, arguments);
-  ptx::wait_for_previous_kernel();
+  // The previous kernel may write the groups' ends. Any other first tile is found while it runs.
+  constexpr bool grouped = config.grouping != Grouping::none;
+  if constexpr (grouped) ptx::wait_for_previous_kernel();
   Tiles<config> tiles(arguments.shape);
-  for (Work work; tiles.next(work);) Operands::load_tile(stages, work, arguments);
+  Work work;
+  for (bool must_wait = !grouped; tiles.next(work); must_wait = false) {
+    if (must_wait) {
+      Operands::prefetch(stages, work, arguments);
+      ptx::wait_for_previous_kernel();
+    }
+    Operands::load_tile(stages, work, arguments);
+  }
   ptx::let_next_kernel_start();
   stages.ring.drain();
 }
@@ -53,15 +62,15 @@ STILE_DEVICE void produce_scales(Stages<config>& stages, const GemmArguments& ar
 
 // The epilogue takes all the sums at once, so that it waits for its operands once, unless they would not fit in
 // registers together. A piece then holds its columns from each part of b.
-template <GemmConfig config, class Epilogue, class Operands>
-STILE_DEVICE void finish_tile(const Sums<config>& sums, const OutputPlace& place, Store<config, Operands>& store,
-                              const typename Operands::Arguments& arguments) {
+template <GemmConfig config, class Epilogue, class Store>
+STILE_DEVICE void finish_tile(const Sums<config>& sums, const OutputPlace& place, Store& store,
+                              const typename Store::Arguments& arguments) {
   if constexpr (!config.epilogue_by_piece) {
     store(Epilogue::apply(sums, place, arguments.epilogue), place, arguments);
   } else {
-    constexpr int rows = config.piece_rows, columns = config.piece_columns(), across = config.out_columns() / columns;
+    constexpr int rows = config.piece_rows, columns = config.piece_columns(), across = config.pieces_across();
 #pragma unroll
-    for (int piece = 0; piece < config.consumer_rows() / rows * across; ++piece) {
+    for (int piece = 0; piece < config.consumer_pieces(); ++piece) {
       const int i = piece / across, j = piece % across;
       RegisterTile<typename Sums<config>::Value, warpgroup_accumulator(rows, columns * config.b_parts)> parts;
 #pragma unroll
@@ -73,35 +82,42 @@ STILE_DEVICE void finish_tile(const Sums<config>& sums, const OutputPlace& place
   }
 }
 
-template <GemmConfig config, class Epilogue, class Operands>
-STILE_DEVICE void consume(u32 consumer, Stages<config>& stages, Store<config, Operands> store,
-                          const typename Operands::Arguments& arguments) {
+template <GemmConfig config, class Epilogue, class Store>
+STILE_DEVICE void consume(u32 consumer, Stages<config>& stages, Store store,
+                          const typename Store::Arguments& arguments) {
   const u32 share = config.ping_pong ? 0 : consumer;
-  const auto pass_turn = [&] {
-    if (config.ping_pong) turn_barrier(1 - consumer).arrive();
-  };
   ptx::wait_for_previous_kernel();
   Tiles<config> tiles(arguments.shape);
-  Work work;
-  for (u32 count = 0; tiles.next(work); ++count) {
+  Work next;
+  bool more = tiles.next(next);
+  Sums<config> sums{};
+  for (u32 count = 0; more; ++count) {
+    const Work work = next;
     if constexpr (config.ping_pong) {
       if (count % 2 != consumer) {
         stages.ring.skip(work.k_blocks);
+        more = tiles.next(next);
         continue;
       }
       // Waiting also keeps this consumer within a lap of the producer, which is all that a barrier's parity can tell.
       if (count > 0) turn_barrier(consumer).sync();
     }
-    work.place = work.place.from(share * config.consumer_rows(), 0);
 
-    Sums<config> sums{};
+    // Finding a tile takes several divisions, so it is done while the tensor cores work.
+    const auto issued = [&] {
+      if (config.ping_pong) turn_barrier(1 - consumer).arrive();
+      store.send_rest(arguments);
+      more = tiles.next(next);
+    };
     if constexpr (config.summation == Summation::direct) {
-      sum_directly(sums, stages, share, work, pass_turn);
+      const auto send_piece = [&] { store.send_one(arguments); };
+      sum_directly(sums, stages, share, work.k_blocks, send_piece, issued);
     } else {
-      sum_promoted(sums, stages, share, work);
+      sum_promoted(sums, stages, share, work.k_blocks, issued);
     }
-    finish_tile<config, Epilogue>(sums, work.place, store, arguments);
+    finish_tile<config, Epilogue>(sums, work.place.from(share * config.consumer_rows(), 0), store, arguments);
   }
+  store.send_rest(arguments);
   store.finish();
 }
 
@@ -126,7 +142,7 @@ STILE_DEVICE void hopper_gemm(const typename Operands::Arguments& arguments) {
 
   const u32 warpgroup = warpgroup_index();
   if (warpgroup == config.consumers) {
-    if constexpr (config.consumers > 1) ptx::shrink_registers<config.producer_registers()>();
+    if constexpr (config.consumers > 1) ptx::shrink_registers<config.producer_registers(oblivious)>();
     const u32 warp = warp_index() % 4;
     if (warp == 0) {
       if (ptx::elect()) produce<config, Operands>(stages, arguments);
@@ -134,8 +150,12 @@ STILE_DEVICE void hopper_gemm(const typename Operands::Arguments& arguments) {
       if (warp == 1) produce_scales(stages, arguments);
     }
   } else {
-    if constexpr (config.consumers > 1) ptx::grow_registers<config.consumer_registers()>();
-    consume<config, Epilogue>(warpgroup, stages, Store<config, Operands>(pieces, warpgroup), arguments);
+    if constexpr (config.consumers > 1) ptx::grow_registers<config.consumer_registers(oblivious)>();
+    if constexpr (config.stores_late()) {
+      consume<config, Epilogue>(warpgroup, stages, LateStore<config, Operands>(pieces, warpgroup), arguments);
+    } else {
+      consume<config, Epilogue>(warpgroup, stages, Store<config, Operands>(pieces, warpgroup), arguments);
+    }
   }
 }
 

@@ -39,7 +39,7 @@ STILE_DEVICE float divide(float x, float scale, float reciprocal) {
 }
 
 template <class To, ThreadValueLayout P>
-STILE_DEVICE RegisterTile<To, P> round_to(const RegisterTile<float, P>& tile) {
+STILE_DEVICE auto round_to(const RegisterTile<float, P>& tile) {
   if constexpr (is_same<To, signed char>) {
     return map([](float x) { return static_cast<To>(__float2int_rn(x)); }, tile);
   } else {

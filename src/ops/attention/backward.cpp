@@ -11,8 +11,9 @@ namespace {
 
 using ops::Operand;
 
-constexpr std::array backends{
-    ops::Backend<ops::AttentionBackwardProblem>{"hopper", ops::hopper_backward_refusal, ops::run_hopper_backward}};
+constexpr std::array backends{ops::Backend<ops::AttentionBackwardProblem>{
+    "hopper", [](const auto& problem, const DeviceInfo& card) { return ops::hopper_attention_refusal(problem, card); },
+    ops::run_hopper_backward}};
 
 void check_options(std::string_view op, const AttentionOptions& options) {
   if (!options.lse) fail<InvalidArgument>("{}: there is no lse; ask the forward call for one, and pass it here", op);

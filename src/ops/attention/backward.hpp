@@ -1,8 +1,6 @@
 // Attention's backward pass, in the form that its backends take.
 #pragma once
 
-#include <string>
-
 #include "ops/attention/problem.hpp"
 
 namespace stile::ops {
@@ -13,7 +11,6 @@ struct AttentionBackwardProblem : AttentionProblem {
   Heads grad_q, grad_k, grad_v;
 };
 
-std::string hopper_backward_refusal(const AttentionBackwardProblem& problem, const DeviceInfo& card);
 void run_hopper_backward(const AttentionBackwardProblem& original, Call& call);
 
 }  // namespace stile::ops

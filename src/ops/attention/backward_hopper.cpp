@@ -1,59 +1,50 @@
-// The hopper backend of attention's backward pass: launches its three kernels.
+// The hopper backend of attention's backward pass: launches its kernels.
 #include <algorithm>
 
 #include "ops/attention/backward_plan.hpp"
+#include "ops/attention/entry.hpp"
+#include "ops/bundled.hpp"
 #include "support/text.hpp"
 
 namespace stile::ops {
 namespace {
 
-std::string source_of(const QueryTiling& tiling) {
-  return text("{{.dtype = {}, .dim = {}, .tile_q = {}, .out_vector = {}}}", ops::source_of(tiling.dtype), tiling.dim,
+std::string tiling_source(const QueryTiling& tiling) {
+  return text("{{.dtype = {}, .dim = {}, .tile_q = {}, .out_vector = {}}}", source_of(tiling.dtype), tiling.dim,
               tiling.tile_q, tiling.out_vector);
 }
 
-std::string source_of(const AttentionBackwardConfig& config) {
-  return text(R"({{
+KernelRecipe pass_recipe(std::string_view name, std::string_view threads, const QueryTiling& tiling) {
+  return Entry{name,
+               "attention/backward_passes",
+               "BackwardPassArguments",
+               text("{}<tiling>", name.substr(name.find('_') + 1)),
+               text("stile::BackwardPassArguments::{}", threads),
+               text("constexpr stile::QueryTiling tiling{};\n", tiling_source(tiling))}
+      .recipe();
+}
+
+KernelRecipe correction_recipe(const QueryTiling& tiling, const ScoreSteps& scores) {
+  return Entry{"stile_correct_attention_means",
+               "attention/backward_means",
+               "MeanCorrectionArguments",
+               text("correct_attention_means<{}, {}, stile::scores::Fused>", element_source(tiling.dtype), tiling.dim),
+               "stile::MeanCorrectionArguments::threads",
+               scores.source()}
+      .recipe();
+}
+
+KernelRecipe main_recipe(const AttentionBackwardConfig& config, const ScoreSteps& scores) {
+  const std::string definition =
+      text(R"(constexpr stile::AttentionBackwardConfig config{{
     .tiling = {},
-    .stages = {}, .holds_keys = {}, .deterministic = {}}})",
-              source_of(config.tiling), config.stages, config.holds_keys, config.deterministic);
-}
-
-// `pass` is "prepare" or "finish".
-Source pass_source(std::string_view pass, const QueryTiling& tiling) {
-  return {text(R"(#include "stile/kernels/attention/backward_passes.hpp"
-
-constexpr stile::QueryTiling tiling{1};
-
-extern "C" __global__ void __launch_bounds__(stile::BackwardPassArguments::{0}_threads)
-stile_{0}_attention_backward(const __grid_constant__ stile::BackwardPassArguments arguments) {{
-  stile::{0}_attention_backward<tiling>(arguments);
-}}
+    .stages = {}, .holds_keys = {}, .deterministic = {}}};
 )",
-               pass, source_of(tiling)),
-          text("{}_attention_backward.cu", pass)};
-}
-
-Source main_source(const AttentionBackwardConfig& config, const ScoreSteps& scores) {
-  return {text(R"(#include "stile/kernels/attention_backward.hpp"
-
-{}
-constexpr stile::AttentionBackwardConfig config{};
-
-extern "C" __global__ void __launch_bounds__(config.threads, 1)
-stile_attention_backward(const __grid_constant__ stile::AttentionBackwardArguments arguments) {{
-  stile::hopper_attention_backward<config, stile::scores::Fused>(arguments);
-}}
-)",
-               scores.source(), source_of(config)),
-          "attention_backward.cu"};
-}
-
-void launch_pass(std::string_view pass, const QueryTiling& tiling, const LaunchConfig& launch,
-                 const BackwardPassArguments& arguments, const Call& call) {
-  const std::string name = text("stile_{}_attention_backward", pass);
-  KernelRecipe recipe{name, source_of(tiling), [&] { return pass_source(pass, tiling); }};
-  call.launch(recipe, launch, arguments);
+           tiling_source(config.tiling), config.stages, config.holds_keys, config.deterministic);
+  return Entry{"stile_attention_backward",   "attention_backward",
+               "AttentionBackwardArguments", "hopper_attention_backward<config, stile::scores::Fused>",
+               "config.threads, 1",          definition + scores.source()}
+      .recipe();
 }
 
 void launch_main(const AttentionBackwardProblem& problem, const AttentionBackwardConfig& config,
@@ -66,9 +57,7 @@ void launch_main(const AttentionBackwardProblem& problem, const AttentionBackwar
     arguments.v_map = call.tensor_map(problem.v.map(k_box));
     arguments.grad_out_map = call.tensor_map(problem.grad_out.map(q_box));
   }
-  const KernelRecipe recipe{"stile_attention_backward", source_of(config) + problem.scores.key(),
-                            [&] { return main_source(config, problem.scores); }};
-  call.launch(recipe,
+  call.launch(main_recipe(config, problem.scores),
               {.grid = {std::min<unsigned>(arguments.order.runs * arguments.order.run_length, call.card().sm_count)},
                .block = {AttentionBackwardConfig::threads},
                .shared_bytes = config.shared_bytes(),
@@ -86,11 +75,12 @@ void take_workspace(AttentionBackwardProblem& problem, BackwardPlan& plan, Backw
       plan.config.deterministic ? std::size_t{plan.query_entries} * QuerySums::turns_per_entry : 0;
   passes.counter_count = 1 + turns + split_entries * KeySums::arrivals_per_entry;
 
-  const auto copy_bytes = [](const Heads& heads) { return heads.readable().workspace_bytes(); };
-  const auto [q, k, v, out, grad_out, statistics, grad_q, partial_sums, counters] = call.workspace(
+  const auto copy_bytes = [&](const Heads& heads) { return heads.copy_bytes(call); };
+  const auto [q, k, v, out, grad_out, statistics, grad_q, partial_sums, counters, corrected] = call.workspace(
       std::array{copy_bytes(problem.q), copy_bytes(problem.k), copy_bytes(problem.v), copy_bytes(problem.out),
                  copy_bytes(problem.grad_out), 2 * queries * sizeof(float), tiling.dim * queries * sizeof(float),
-                 partials * sizeof(float), static_cast<std::size_t>(passes.counter_count) * sizeof(unsigned)});
+                 partials * sizeof(float), static_cast<std::size_t>(passes.counter_count) * sizeof(unsigned),
+                 plan.corrects_means ? queries * sizeof(float) : 0});
   problem.q.make_readable(q, call);
   problem.k.make_readable(k, call);
   problem.v.make_readable(v, call);
@@ -101,13 +91,13 @@ void take_workspace(AttentionBackwardProblem& problem, BackwardPlan& plan, Backw
   passes.sums = {static_cast<float*>(statistics), static_cast<float*>(grad_q), passes.counters + 1};
   plan.key_sums.partials = static_cast<float*>(partial_sums);
   plan.key_sums.arrivals = passes.sums.turns + turns;
+  const std::int64_t tokens = problem.shape.queries;
+  passes.grad_lse = plan.corrects_means
+                        ? StridedMatrix{corrected, 1, 0, tokens, problem.q.packed ? 0 : tokens * problem.shape.heads}
+                        : problem.grad_lse;
 }
 
 }  // namespace
-
-std::string hopper_backward_refusal(const AttentionBackwardProblem& problem, const DeviceInfo& card) {
-  return hopper_attention_refusal(problem, card);
-}
 
 void run_hopper_backward(const AttentionBackwardProblem& original, Call& call) {
   AttentionBackwardProblem problem = original;
@@ -116,16 +106,24 @@ void run_hopper_backward(const AttentionBackwardProblem& original, Call& call) {
   take_workspace(problem, plan, passes, call);
   passes.shape = problem.shape;
   passes.out = problem.out, passes.grad_out = problem.grad_out, passes.grad_q = problem.grad_q;
-  passes.lse = problem.lse, passes.grad_lse = problem.grad_lse;
+  passes.lse = problem.lse;
   passes.scale = problem.scores.arguments().scale;
   passes.plain_scores = problem.scores.empty();
 
   const QueryTiling& tiling = plan.config.tiling;
-  launch_pass("prepare", tiling,
+  if (plan.corrects_means) {
+    call.launch(correction_recipe(tiling, problem.scores),
+                {.grid = {countable(problem.slots(1) * problem.shape.heads, call)},
+                 .block = {MeanCorrectionArguments::threads},
+                 .dependent_launch = true},
+                MeanCorrectionArguments{problem.arguments(), problem.grad_out, problem.grad_lse, passes.grad_lse});
+  }
+  if (call.general()) may_launch(call, correction_recipe(tiling, problem.scores));
+  call.launch(pass_recipe("stile_prepare_attention_backward", "prepare_threads", tiling),
               {.grid = {std::max(plan.query_entries, 1U)},
                .block = {BackwardPassArguments::prepare_threads},
                .dependent_launch = true},
-              passes, call);
+              passes);
   if (problem.shape.keys > 0) {
     AttentionBackwardArguments arguments{{},
                                          {},
@@ -142,12 +140,12 @@ void run_hopper_backward(const AttentionBackwardProblem& original, Call& call) {
     launch_main(problem, plan.config, arguments, call);
   }
   if (plan.query_entries > 0) {
-    launch_pass("finish", tiling,
+    call.launch(pass_recipe("stile_finish_attention_backward", "finish_threads", tiling),
                 {.grid = {plan.query_entries},
                  .block = {BackwardPassArguments::finish_threads},
                  .shared_bytes = tiling.tile_q * tiling.dim * size_of(tiling.dtype),
                  .dependent_launch = true},
-                passes, call);
+                passes);
   }
 }
 

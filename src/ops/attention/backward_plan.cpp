@@ -46,7 +46,7 @@ int splits_for(const AttentionBackwardProblem& problem, const BackwardPlan& plan
 
 // Few runs at a time keep their queries in L2. The last band has two waves of tiles, so that its short ones can fill in
 // behind its long ones. Deterministic mode takes higher bands, so that tiles start later than those that they wait for.
-KeyOrder order_for(const AttentionBackwardProblem& problem, const BackwardPlan& plan, const Call& call) {
+KeyOrder key_order_for(const AttentionBackwardProblem& problem, const BackwardPlan& plan, const Call& call) {
   const unsigned tiles = countable(1LL * plan.key_entries * plan.key_sums.splits, call);
   const unsigned runs =
       problem.shape.kv_heads * plan.key_sums.splits * (problem.k.packed ? 1 : problem.shape.sequences);
@@ -74,8 +74,13 @@ BackwardPlan plan_backward(const AttentionBackwardProblem& problem, const Call& 
   BackwardPlan plan{config, countable(problem.slots(config.tiling.tile_q) * problem.shape.heads, call),
                     countable(by_keys.slots(config.tile_k()) * problem.shape.kv_heads, call)};
   if (problem.shape.keys == 0) return plan;
+  // Among more queries, the largest error that the rounding of `out` makes is like that of any other rounding.
+  constexpr int few_queries = 128;
+  const std::int64_t queries =
+      std::int64_t{problem.shape.queries} * problem.shape.heads * (problem.q.packed ? 1 : problem.shape.sequences);
+  plan.corrects_means = queries > 0 && queries <= few_queries;
   plan.key_sums.splits = splits_for(problem, plan, call.card().sm_count);
-  plan.order = order_for(problem, plan, call);
+  plan.order = key_order_for(problem, plan, call);
   return plan;
 }
 

@@ -1,8 +1,10 @@
-// The hopper backend of attention: chooses tiles and their order, and launches.
+// The Hopper attention kernel: chooses tiles and their order, and launches.
 #include <algorithm>
 
+#include "ops/attention/entry.hpp"
 #include "ops/attention/forward.hpp"
 #include "ops/bundled.hpp"
+#include "stile/kernels/attention/hopper_config.hpp"
 #include "support/text.hpp"
 
 namespace stile::ops {
@@ -14,16 +16,27 @@ bool is_uneven(const AttentionProblem& problem) {
   return problem.q.packed || shape.left < shape.keys - 1 || shape.right < shape.queries - 1;
 }
 
-// The portable kernel puts a group's heads in one tile and splits the keys, which is what few queries need.
-bool has_few_queries(const AttentionProblem& problem, const Call& call) {
-  constexpr int few_rows = 32, tile_queries = 128, long_keys = 2048;
+HopperAttentionConfig hopper_config_for(const AttentionProblem& problem, const Call& call) {
+  HopperAttentionConfig config{.tile_dim = problem.tile_dim(),
+                               .dtype = problem.q.dtype,
+                               .paged = problem.paged(),
+                               .out_vector = out_vector(problem, call)};
+  const int dim = config.tile_dim;
+  // Registers bound the block of keys: a thread holds its scores, its weights and the sums at once.
+  config.tile_keys = !problem.scores.empty() || dim > 192 ? 64 : dim > 128 ? 96 : 128;
+  if (dim > 192 && problem.scores.empty() && !config.paged) config.tile_keys = 80;
+  if (dim > 224 && problem.scores.has_tensors()) config.tile_keys = config.paged ? 32 : 48;
+  config.stages = dim <= 128 ? 3 : 2;
+  config.q_in_registers = dim <= 128;
+  if (call.general() || config.paged) return config;
+  // With narrow heads a softmax takes longer than the products, and only a third consumer keeps the tensor cores busy.
+  // It is up to 15% faster on an H100, unless its taller tiles waste that on rows past the end or across the diagonal.
   const AttentionShape& shape = problem.shape;
-  const bool invariant = call.context().batch_invariant;
-  if ((problem.q.packed && invariant) || !follows_queries(call.generality(), invariant)) return false;
-  const std::int64_t sharers = problem.q.packed ? std::max(shape.sequences, 1) : 1;
-  if (shape.queries <= std::max(few_rows / shape.group(), few_rows / 4) * sharers) return true;
-  return !invariant && shape.keys >= long_keys * sharers &&
-         problem.slots(tile_queries) * shape.heads * 4 <= call.card().sm_count;
+  const auto rows_for = [&](int tile) { return round_up(shape.queries, tile) + (is_uneven(problem) ? tile : 0); };
+  if (dim <= 64 && problem.scores.empty() && (problem.q.packed || 100 * rows_for(192) <= 115 * rows_for(128))) {
+    config.consumers = 3, config.q_in_registers = false, config.q_stages = 2;
+  }
+  return config;
 }
 
 AttentionOrder order_for(const AttentionProblem& problem, const HopperAttentionConfig& config, const Call& call) {
@@ -44,69 +57,36 @@ AttentionOrder order_for(const AttentionProblem& problem, const HopperAttentionC
 }
 
 KernelRecipe clear_counter() {
-  return plain_recipe("stile_clear_counter", "counter", "stile::Counter", "clear_counter");
+  return Entry{"stile_clear_counter", "attention/counter", "Counter", "clear_counter"}.recipe();
 }
 
 Source hopper_source(const HopperAttentionConfig& config, const ScoreSteps& steps) {
-  return {text(R"(#include "stile/kernels/attention.hpp"
-
-constexpr stile::HopperAttentionConfig config{{
+  const std::string definition =
+      text(R"(constexpr stile::HopperAttentionConfig config{{
     .tile_dim = {}, .tile_keys = {}, .consumers = {}, .stages = {}, .q_stages = {},
-    .dtype = {}, .q_in_registers = {}, .out_vector = {}}};
-
-{}
-extern "C" __global__ void __launch_bounds__(config.threads(), 1)
-stile_attention(const __grid_constant__ stile::HopperAttentionArguments arguments) {{
-  stile::hopper_attention<config, stile::scores::Fused>(arguments);
-}}
+    .dtype = {}, .paged = {}, .q_in_registers = {}, .out_vector = {}}};
 )",
-               config.tile_dim, config.tile_keys, config.consumers, config.stages, config.q_stages,
-               source_of(config.dtype), config.q_in_registers, config.out_vector, steps.source()),
-          "attention.cu"};
+           config.tile_dim, config.tile_keys, config.consumers, config.stages, config.q_stages, source_of(config.dtype),
+           config.paged, config.q_in_registers, +config.out_vector);
+  return Entry{"stile_attention",          "attention",
+               "HopperAttentionArguments", "hopper_attention<config, stile::scores::Fused>",
+               "config.threads(), 1",      definition + steps.source()}
+      .source();
 }
 
-}  // namespace
-
-HopperAttentionConfig hopper_attention_config(const AttentionProblem& problem, Generality generality) {
-  HopperAttentionConfig config{
-      .tile_dim = problem.tile_dim(), .dtype = problem.q.dtype, .out_vector = out_vector(problem, generality)};
-  const int dim = config.tile_dim;
-  // Registers bound the block of keys: a thread holds its scores, its weights and the sums at once.
-  config.tile_keys = !problem.scores.empty() || dim > 192 ? 64 : dim > 128 ? 96 : 128;
-  config.stages = dim <= 128 ? 3 : 2;
-  config.q_in_registers = dim <= 128;
-  if (generality != Generality::fitted) return config;
-  // With narrow heads a softmax takes longer than the products, and only a third consumer keeps the tensor cores busy.
-  // It is up to 15% faster on an H100, unless its taller tiles waste that on rows past the end or across the diagonal.
-  const AttentionShape& shape = problem.shape;
-  const auto rows_for = [&](int tile) { return round_up(shape.queries, tile) + (is_uneven(problem) ? tile : 0); };
-  if (dim <= 64 && problem.scores.empty() && (problem.q.packed || 100 * rows_for(192) <= 115 * rows_for(128))) {
-    config.consumers = 3, config.q_in_registers = false, config.q_stages = 2;
-  }
-  return config;
-}
-
-void run_hopper_attention(const AttentionProblem& original, Call& call) {
-  if (original.page_size != 0 || has_few_queries(original, call)) return run_portable_attention(original, call);
-
-  AttentionProblem problem = original;
-  const HopperAttentionConfig config = hopper_attention_config(problem, call.generality());
-  AttentionOrder order = order_for(problem, config, call);
-  const unsigned tiles = order.heads * order.head_tiles;
-  const unsigned blocks = std::min<unsigned>(tiles, call.card().sm_count);
-  const bool counted = is_uneven(problem) && tiles > blocks;
-  const auto [counter] = make_readable(problem, std::array{counted ? sizeof(unsigned) : 0}, call);
-  order.counter = static_cast<unsigned*>(counter);
-  if (counted) call.launch(clear_counter(), {.dependent_launch = true}, counter);
+void launch_hopper(AttentionProblem problem, const HopperAttentionConfig& config, const AttentionOrder& order,
+                   unsigned blocks, const Call& call) {
+  if (order.counter != nullptr) call.launch(clear_counter(), {.dependent_launch = true}, order.counter);
   if (call.general()) may_launch(call, clear_counter());
 
   // With no keys, every block lies before the start and is all zeros, but TMA still needs a tensor.
-  if (problem.shape.keys == 0) problem.k = problem.v = problem.q;
-  const Box q_box = box_of(config.q_tile(), config.dtype);
-  const Box kv_box = box_of(config.kv_tile(), config.dtype);
-  const HopperAttentionArguments arguments{problem.arguments(), call.tensor_map(problem.q.map(q_box)),
-                                           call.tensor_map(problem.k.map(kv_box)),
-                                           call.tensor_map(problem.v.map(kv_box)), order};
+  if (problem.shape.keys == 0 && !config.paged) problem.k = problem.v = problem.q;
+  const auto map_of_keys = [&](const Heads& heads) {
+    return config.paged ? TensorMap{} : call.tensor_map(heads.map(box_of(config.kv_tile(), config.dtype)));
+  };
+  const HopperAttentionArguments arguments{problem.arguments(),
+                                           call.tensor_map(problem.q.map(box_of(config.q_tile(), config.dtype))),
+                                           map_of_keys(problem.k), map_of_keys(problem.v), order};
   KernelRecipe recipe{"stile_attention", problem.scores.key(), [&] { return hopper_source(config, problem.scores); }};
   append_bytes(recipe.key, config);
   call.launch(recipe,
@@ -115,6 +95,21 @@ void run_hopper_attention(const AttentionProblem& original, Call& call) {
                .shared_bytes = config.shared_bytes(),
                .dependent_launch = true},
               arguments);
+}
+
+}  // namespace
+
+ForwardKernel hopper_kernel(const AttentionProblem& problem, const Call& call) {
+  const HopperAttentionConfig config = hopper_config_for(problem, call);
+  AttentionOrder order = order_for(problem, config, call);
+  const unsigned tiles = order.heads * order.head_tiles;
+  const unsigned blocks = std::min<unsigned>(tiles, call.card().sm_count);
+  const bool counted = is_uneven(problem) && tiles > blocks;
+  return {static_cast<unsigned>(config.tile_queries()), 1, counted ? sizeof(unsigned) : 0,
+          [=, &call](const AttentionProblem& readable, void* workspace) mutable {
+            if (counted) order.counter = static_cast<unsigned*>(workspace);
+            launch_hopper(readable, config, order, blocks, call);
+          }};
 }
 
 }  // namespace stile::ops

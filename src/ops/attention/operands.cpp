@@ -4,7 +4,7 @@
 #include <cmath>
 #include <span>
 
-#include "ops/gemm/product.hpp"
+#include "ops/shapes.hpp"
 #include "stile/error.hpp"
 #include "support/text.hpp"
 
@@ -53,8 +53,8 @@ void AttentionOperands::set_paged(std::string_view q_name, const TensorView& q, 
     fail<InvalidArgument>("{}: k_pages is {} and {} is {}; pages must have the same type, or an FP8 one", op_,
                           name_of(cache.k_pages.dtype), q_name, name_of(q.dtype));
   }
-  problem_.page_size = problem_.k.rows;
-  if (problem_.page_size == 0) {
+  const int page_size = problem_.k.rows;
+  if (page_size == 0) {
     fail<InvalidArgument>("{}: k_pages has shape {}; a page must hold at least one token", op_,
                           to_string(cache.k_pages.shape));
   }
@@ -64,14 +64,14 @@ void AttentionOperands::set_paged(std::string_view q_name, const TensorView& q, 
   require_type("page_table", table, DType::int32);
   AttentionShape& shape = problem_.shape;
   shape.sequences = extent("page_table", table, 0);
-  const std::int64_t capacity = std::int64_t{problem_.page_size} * extent("page_table", table, 1);
+  const std::int64_t capacity = std::int64_t{page_size} * extent("page_table", table, 1);
   shape.keys = static_cast<int>(std::min<std::int64_t>(capacity, AttentionShape::longest));
   if (!q_offsets && q.shape[0] != shape.sequences) {
     fail<InvalidArgument>("{}: {} has {} tokens and page_table has {} requests; pass one token each, or q_offsets", op_,
                           q_name, q.shape[0], shape.sequences);
   }
   Paging& paging = problem_.paging;
-  paging = {{nullptr, stride_of(table, 0), stride_of(table, 1)}, problem_.k.outer_batches, problem_.page_size};
+  paging = {{nullptr, stride_of(table, 0), stride_of(table, 1)}, problem_.k.outer_batches, page_size};
   terms_.push_back({"page_table", table, Operand::input, [&paging](void* data) { paging.table.data = data; }});
   add_indices("lengths", cache.lengths, shape.sequences, shape.lengths);
   if (q_offsets) add_indices("q_offsets", *q_offsets, shape.sequences + 1, shape.q_offsets);
@@ -221,7 +221,7 @@ std::string AttentionOperands::add_score_tensor(std::string_view name, const Ten
   const AttentionShape& shape = problem_.shape;
   const int first = view.rank() - 4, rows = extent(name, view, first + 2), columns = extent(name, view, first + 3);
   // Only the device knows how long packed and paged sequences are.
-  const bool ragged = problem_.k.packed || problem_.page_size != 0;
+  const bool ragged = problem_.k.packed || problem_.paged();
   const Dims scores{shape.sequences, shape.heads, ragged ? std::max(rows, 1) : shape.queries,
                     ragged ? std::max(columns, 1) : shape.keys};
   if (broadcast(view.shape, scores) != scores) {
@@ -229,12 +229,12 @@ std::string AttentionOperands::add_score_tensor(std::string_view name, const Ten
                           name, to_string(view.shape), to_string(scores));
   }
   if (view.elements() == 0) return problem_.scores.scalar(0);
-  std::string operand = problem_.scores.tensor(view.dtype);
+  const ScoreTensor tensor{{nullptr, stride_of(view, first + 2), stride_of(view, first + 3), stride_of(view, first + 1),
+                            stride_of(view, first)},
+                           rows - 1,
+                           columns - 1};
+  std::string operand = problem_.scores.tensor(tensor, view.dtype);
   ScoreTensor& into = problem_.scores.last_tensor();
-  into = {{nullptr, stride_of(view, first + 2), stride_of(view, first + 3), stride_of(view, first + 1),
-           stride_of(view, first)},
-          rows,
-          columns};
   terms_.push_back({name, view, Operand::input, [&into](void* data) { into.data = data; }});
   return operand;
 }
@@ -252,8 +252,8 @@ Options AttentionOperands::listed(const AttentionOptions* options) const {
   Options list;
   const Paging& paging = problem_.paging;
   const auto is_tensor = [&](std::string_view name) { return std::ranges::count(terms_, name, &Term::name) != 0; };
-  if (problem_.page_size != 0 && !is_tensor("k_scale")) list.push_back({"k_scale", paging.k_scale.value});
-  if (problem_.page_size != 0 && !is_tensor("v_scale")) list.push_back({"v_scale", paging.v_scale.value});
+  if (problem_.paged() && !is_tensor("k_scale")) list.push_back({"k_scale", paging.k_scale.value});
+  if (problem_.paged() && !is_tensor("v_scale")) list.push_back({"v_scale", paging.v_scale.value});
   if (!options) return list;
   const auto [left, right] = options->window;
   list.push_back({"causal", options->causal});
@@ -266,7 +266,7 @@ Options AttentionOperands::listed(const AttentionOptions* options) const {
 
 double AttentionOperands::forward_flops() const {
   const AttentionShape& shape = problem_.shape;
-  if (problem_.k.packed || problem_.page_size != 0) return 0;
+  if (problem_.k.packed || problem_.paged()) return 0;
   const double queries = shape.queries, keys = shape.keys;
   // The pairs in which the key lies at most `reach` after the query's own.
   const auto pairs_within = [&](double reach) {

@@ -4,10 +4,11 @@
 #include <cstring>
 #include <vector>
 
+#include "ops/attention/entry.hpp"
 #include "ops/attention/operands.hpp"
-#include "ops/overlap.hpp"
 #include "runtime/device_impl.hpp"
 #include "stile/error.hpp"
+#include "support/overlap.hpp"
 #include "support/text.hpp"
 
 namespace stile {
@@ -18,7 +19,7 @@ class HostIndices {
  public:
   HostIndices(const TensorView& view, const void* data, Device device) : strides_(view.strides) {
     if (view.elements() == 0) return;
-    const ops::ByteRange range = ops::byte_range(view);
+    const ByteRange range = byte_range(view);
     constexpr std::int64_t bytes = sizeof(int);
     values_.resize((range.end - range.begin) / bytes);
     origin_ = -range.begin / bytes;
@@ -56,7 +57,7 @@ void append(const ops::AttentionProblem& problem, ops::Call& call) {
                           [](auto* heads) { return heads->has_vectors(Major::row, 8 * size_of(heads->dtype)); });
   const std::string function = text("append_token<{}, {}, {}>", ops::element_source(problem.q.dtype),
                                     ops::element_source(problem.k.dtype), aligned ? 8 : 1);
-  call.launch(ops::plain_recipe("stile_append", "pages", "stile::AttentionArguments", function),
+  call.launch(ops::Entry{"stile_append", "attention/append", "AttentionArguments", function}.recipe(),
               {.grid = {ops::countable(problem.slots(1), call)}, .block = {threads}, .dependent_launch = true},
               problem.arguments());
 }
@@ -100,7 +101,7 @@ void validate_pages(const TensorView& q, const PagedCache& cache, const std::opt
           "validate_pages: lengths[{}] is out of range; it must be from 0 to the {} that page_table can hold", request,
           shape.keys);
     }
-    for (int entry = 0; entry < ops::ceil_div(length, problem.page_size); ++entry) {
+    for (int entry = 0; entry < ops::ceil_div(length, problem.paging.page_size); ++entry) {
       const int page = table.at(request, entry);
       if (page >= 0 && page < problem.paging.pages) continue;
       fail<InvalidArgument>("validate_pages: page_table[{}, {}] is out of range; it must name one of the {} pages",

@@ -1,16 +1,30 @@
 #include "ops/attention/problem.hpp"
 
+#include "ops/card_refusal.hpp"
+#include "ops/gemm/repack.hpp"
 #include "stile/error.hpp"
 #include "support/text.hpp"
 
 namespace stile::ops {
+namespace {
 
-ReadableOperand Heads::readable() const {
-  return {*this, {.batches = heads, .outer_batches = outer_batches}, Major::row, dtype};
+ReadableOperand readable(const Heads& heads) {
+  return {heads, {.batches = heads.heads, .outer_batches = heads.outer_batches}, Major::row, heads.dtype};
+}
+
+// FP8 rows of such a length are read 8 bytes at a time.
+bool has_short_vectors(const Heads& heads, const Call& call) {
+  return size_of(heads.dtype) == 1 && heads.columns % 16 == 8 && heads.has_vectors(Major::row, 8) && !call.any_layout();
+}
+
+}  // namespace
+
+std::size_t Heads::copy_bytes(const Call& call) const {
+  return has_short_vectors(*this, call) ? 0 : readable(*this).workspace_bytes();
 }
 
 void Heads::make_readable(void* workspace, Call& call) {
-  static_cast<Matrix&>(*this) = readable().prepare(workspace, call);
+  if (!has_short_vectors(*this, call)) static_cast<Matrix&>(*this) = readable(*this).prepare(workspace, call);
 }
 
 TensorMapSpec Heads::map(const Box& box) const {
@@ -25,29 +39,14 @@ std::int64_t AttentionProblem::slots(int tile_rows, int query_rows) const {
   return q.packed ? rows / tile_rows + shape.sequences + 2 : ceil_div(rows, tile_rows) * shape.sequences;
 }
 
-KernelRecipe plain_recipe(std::string_view name, std::string_view header, std::string_view arguments_type,
-                          const std::string& function) {
-  return {name, function, [=] {
-            return Source{text(R"(#include "stile/kernels/attention/{}.hpp"
-
-extern "C" __global__ void {}(const __grid_constant__ {} arguments) {{
-  stile::{}(arguments);
-}}
-)",
-                               header, name, arguments_type, function),
-                          text("{}.cu", header)};
-          }};
-}
-
 std::string portable_attention_refusal(const AttentionProblem& problem, const DeviceInfo& card) {
-  const int least = size_of(problem.k.dtype) == 1 ? 89 : 80;  // the first that converts FP8
-  if (card.compute_capability >= least) return problem.beyond_kernels;
-  return text("needs compute capability {:.1f} or later, not {:.1f}", least / 10.0, card.compute_capability / 10.0);
+  const std::string reason = portable_card_refusal(card, is_fp8(problem.k.dtype));
+  return reason.empty() ? problem.beyond_kernels : reason;
 }
 
 std::string hopper_attention_refusal(const AttentionProblem& problem, const DeviceInfo& card) {
-  if (card.compute_capability == 90) return problem.beyond_kernels;
-  return text("needs compute capability 9.0, not {:.1f}", card.compute_capability / 10.0);
+  const std::string reason = hopper_card_refusal(card);
+  return reason.empty() ? problem.beyond_kernels : reason;
 }
 
 unsigned countable(std::int64_t tiles, const Call& call) {

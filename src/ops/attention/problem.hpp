@@ -1,13 +1,11 @@
 // Every attention call, in the one form that the backends take.
 #pragma once
 
-#include <array>
 #include <string>
 
 #include "ops/attention/score_steps.hpp"
 #include "ops/call.hpp"
 #include "ops/gemm/matrix.hpp"
-#include "ops/gemm/repack.hpp"
 #include "ops/gemm/tile_map.hpp"
 
 namespace stile::ops {
@@ -17,9 +15,9 @@ struct Heads : Matrix {
   int heads = 0, outer_batches = 0;
   bool packed = false;
 
-  // How a kernel is to read it, with rows contiguous and aligned.
-  ReadableOperand readable() const;
-  // Queues the copy that readable() asks for, if any, and refers to that from then on.
+  // Kernels read rows that are contiguous and aligned. This is the size of the copy that it takes; often 0.
+  std::size_t copy_bytes(const Call& call) const;
+  // Queues that copy, if any, and refers to that from then on.
   void make_readable(void* workspace, Call& call);
   // For TmaTensor{map, token, 0, head, outer_batch}. The outer batch is the sequence or, if packed, its first token:
   // either way, rows before a sequence's start load as zeros.
@@ -32,9 +30,9 @@ struct AttentionProblem {
   Heads lse;  // with null data if there is none
   ScoreSteps scores;
   Paging paging;
-  int page_size = 0;           // 0 unless k and v are pages
   std::string beyond_kernels;  // why none of the library's kernels takes this type or head dimension; else empty
 
+  bool paged() const { return paging.page_size != 0; }
   AttentionArguments arguments() const { return {shape, q, k, v, out, lse, scores.arguments(), paging}; }
   // The head dimension of the kernels' tiles, whose further columns are zeros.
   int tile_dim() const { return static_cast<int>(round_up(shape.head_dim, 32)); }
@@ -42,11 +40,7 @@ struct AttentionProblem {
   std::int64_t slots(int tile_rows, int query_rows = 1) const;
 };
 
-// A kernel that only calls `function`, such as "append_token<...>", from a header in kernels/attention/.
-KernelRecipe plain_recipe(std::string_view name, std::string_view header, std::string_view arguments_type,
-                          const std::string& function);
-
-// That of the kernels that need no Hopper.
+// The refusal of the kernels that need no Hopper.
 std::string portable_attention_refusal(const AttentionProblem& problem, const DeviceInfo& card);
 // That of those that do.
 std::string hopper_attention_refusal(const AttentionProblem& problem, const DeviceInfo& card);

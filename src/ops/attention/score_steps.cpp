@@ -1,5 +1,7 @@
 #include "ops/attention/score_steps.hpp"
 
+#include <algorithm>
+
 #include "ops/gemm/matrix.hpp"
 #include "stile/error.hpp"
 #include "support/text.hpp"
@@ -23,9 +25,11 @@ std::string ScoreSteps::scalar(float value) {
   return text("Scalar<{}>", slot);
 }
 
-std::string ScoreSteps::tensor(DType dtype) {
-  return text("Tensor<{}, {}>", take_slot(tensor_count_, "tensors"),
-              dtype == DType::boolean ? "unsigned char" : element_source(dtype));
+std::string ScoreSteps::tensor(const ScoreTensor& tensor, DType dtype) {
+  const int slot = take_slot(tensor_count_, "tensors");
+  arguments_.tensors[slot] = tensor;
+  arguments_.dense_keys = std::min(arguments_.dense_keys, tensor.column_stride == 1 ? tensor.last_column + 1 : 0);
+  return text("Tensor<{}, {}>", slot, dtype == DType::boolean ? "unsigned char" : element_source(dtype));
 }
 
 void ScoreSteps::add(std::string_view function, const std::vector<std::string>& operands) {

@@ -14,7 +14,7 @@ class ScoreSteps {
  public:
   // Each returns the operand as source spells it. A tensor's place in memory is filled in later, in last_tensor().
   std::string scalar(float value);
-  std::string tensor(DType dtype);
+  std::string tensor(const ScoreTensor& tensor, DType dtype);
   ScoreTensor& last_tensor() { return arguments_.tensors[tensor_count_ - 1]; }
 
   // `function` is a type in stile::scores.
@@ -24,6 +24,7 @@ class ScoreSteps {
   void set_scale(float scale) { arguments_.scale = scale; }
 
   bool empty() const { return chain_.empty(); }
+  bool has_tensors() const { return tensor_count_ != 0; }
   const ScoreArguments& arguments() const { return arguments_; }
   // Fixes source(), and is cheap when there are no steps.
   std::string key() const { return chain_ + std::string(custom_source_); }

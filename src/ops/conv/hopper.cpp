@@ -1,9 +1,10 @@
 // The hopper backend of the convolution: describes the images to TMA, and launches.
 #include <algorithm>
-#include <unordered_map>
 #include <utility>
 
+#include "ops/card_refusal.hpp"
 #include "ops/conv/hopper_plan.hpp"
+#include "ops/recent_choices.hpp"
 #include "support/text.hpp"
 
 namespace stile::ops {
@@ -16,10 +17,8 @@ constexpr std::int64_t most_pixels = 1 << 28;
 
 constexpr GemmSchedule general_schedule{.tile_m = 128, .tile_n = 128};
 
-// Choosing takes longer than a launch, so each thread remembers its recent choices.
 HopperConvPlan plan_for(const ConvProblem& problem, const Call& call) {
-  constexpr std::size_t most_remembered = 4096;
-  thread_local std::unordered_map<std::string, HopperConvPlan> plans;
+  thread_local RecentChoices<HopperConvPlan> plans;
   const ConvTraits traits{.ends = problem.ends,
                           .stride_x = problem.along_x.stride,
                           .stride_y = problem.along_y.stride,
@@ -37,9 +36,8 @@ HopperConvPlan plan_for(const ConvProblem& problem, const Call& call) {
   if (call.general()) return hopper_conv_plan(traits, general_schedule);
   std::string key;
   append_bytes(key, traits);
-  if (const auto found = plans.find(key); found != plans.end()) return found->second;
-  if (plans.size() == most_remembered) plans.clear();
-  return plans.emplace(std::move(key), hopper_conv_plan(traits)).first->second;
+  if (const HopperConvPlan* known = plans.find(key)) return *known;
+  return plans.keep(std::move(key), hopper_conv_plan(traits));
 }
 
 // Its dimensions are channel, x, y, image and group, so that a box is cut short at the end of a group's channels.
@@ -123,9 +121,7 @@ void launch(ConvProblem problem, const HopperConvPlan& plan, Call& call) {
 }  // namespace
 
 std::string hopper_conv_refusal(const ConvProblem& problem, const DeviceInfo& card) {
-  if (card.compute_capability != 90) {
-    return text("needs compute capability 9.0, not {:.1f}", card.compute_capability / 10.0);
-  }
+  if (std::string reason = hopper_card_refusal(card); !reason.empty()) return reason;
   if (std::string reason = portable_conv_refusal(problem, card); !reason.empty()) return reason;
   if (const std::optional<GemmProblem> product = as_product(problem)) return hopper_gemm_refusal(*product, card);
   if (problem.x.dtype == DType::float32) return "could multiply float32 only as tf32";

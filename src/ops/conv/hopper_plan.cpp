@@ -49,6 +49,8 @@ std::vector<GemmSchedule> candidates(const ConvTraits& traits) {
     for (const int pixels : {256, 128, 64}) {
       // More sums would leave too few registers for finding pixels.
       const auto fits = [&](int consumers) { return pixels * filters / (128 * consumers) <= 160; };
+      // With 128 or 160 filters, these patches lost to half their size on an H200.
+      if (pixels == 256 && filters > 96) continue;
       if (fits(1)) tiles.push_back({.tile_m = pixels, .tile_n = filters, .ping_pong = true});
       if (pixels == 64) tiles.push_back({.tile_m = pixels, .tile_n = filters, .consumers = 1});
       if (pixels > 64 && fits(2)) tiles.push_back({.tile_m = pixels, .tile_n = filters});

@@ -4,6 +4,7 @@
 #include <numeric>
 #include <utility>
 
+#include "ops/card_refusal.hpp"
 #include "ops/conv/problem.hpp"
 #include "ops/gemm/portable_config.hpp"
 #include "support/text.hpp"
@@ -131,8 +132,7 @@ stile_depthwise_conv(const __grid_constant__ stile::ConvArguments arguments) {{
 }  // namespace
 
 std::string portable_conv_refusal(const ConvProblem& problem, const DeviceInfo& card) {
-  if (card.compute_capability < 80)
-    return text("needs compute capability 8.0, not {:.1f}", card.compute_capability / 10.0);
+  if (std::string reason = portable_card_refusal(card); !reason.empty()) return reason;
   for (const std::optional<Matrix>& tensor :
        {std::optional(problem.x), {problem.out}, problem.bias, problem.residual}) {
     if (tensor && tensor->dtype == DType::float64) return "has no kernel for float64";

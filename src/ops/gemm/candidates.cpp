@@ -16,9 +16,11 @@ std::vector<GemmSchedule> tiles_for_long_m(const GemmTraits& traits) {
   GemmSchedule tall{.tile_m = 256, .tile_n = 128, .cluster_m = cluster_m};
   if (traits.summation != Summation::direct) tall = {.tile_m = 256, .tile_n = 128, .stages = 3, .cluster_n = 2};
   return {{.tile_n = 256, .cluster_m = cluster_m},
+          {.tile_n = 224, .cluster_m = cluster_m},
           {.tile_n = 192, .cluster_m = cluster_m},
           {.tile_n = 192, .cluster_m = cluster_m, .ping_pong = true},
           tall,
+          {.tile_n = 176},
           {.tile_n = 160},
           {.tile_n = 128, .cluster_m = cluster_m},
           {.tile_n = 128, .cluster_m = cluster_m, .ping_pong = true},
@@ -30,6 +32,8 @@ std::vector<GemmSchedule> tiles_for_short_m(const GemmTraits& traits) {
   std::vector<GemmSchedule> tiles = tiles_for_long_m(traits);
   if (can_swap(traits) && traits.m <= 64)
     tiles.push_back({.tile_m = 64, .tile_n = traits.m, .consumers = 1, .swap = true});
+  // Two consumers cannot share an odd number of blocks of 64 rows, but a tile can be that wide.
+  if (can_swap(traits) && traits.m > 64 && traits.m % 128 != 0) tiles.push_back({.tile_n = traits.m, .swap = true});
   for (const int consumers : {1, 2}) {
     const int tile_m = 64 * consumers;
     for (int tile_n = 16; tile_n <= 256; tile_n += 16) {

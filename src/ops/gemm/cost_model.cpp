@@ -9,7 +9,8 @@ namespace stile::ops {
 namespace {
 
 // Times are in nanoseconds, and depth in steps of 128 bytes of K, which cost the same for every type. The constants
-// were fitted to 46 shapes, each timed with about ten schedules on an H100 SXM at 700 W.
+// were fitted to 46 shapes, each timed with about ten schedules on an H100 SXM at 700 W. The three after slow_store
+// are not fitted: they were chosen to rank schedules as an H200 timed them.
 constexpr double tensor_per_sum = 0.0172;  // a step of one sum, at the unthrottled clock
 constexpr double promotion = 86;       // more for each step when sums are promoted, and twice that with one consumer
 constexpr double fill_per_row = 1.13;  // bringing one row of a step into shared memory
@@ -17,11 +18,14 @@ constexpr double least_stage = 150;    // however small it is
 constexpr double cluster_stage = 31;   // more when it is released across a cluster
 constexpr double round_trip = 960;     // from a stage's release until it is full again
 constexpr double store_per_sum = 0.06;
-constexpr double slow_store = 2;  // times that, with a heavy epilogue or without TMA
+constexpr double slow_store = 2;          // times that, without TMA
+constexpr double heavy_per_output = 0.1;  // of an epilogue that does more than scale
+constexpr double hidden_share = 0.8;      // of a late store
+constexpr double lone_store = 1.3;        // times as long for the last tile in ping-pong, which one consumer stores
 // How long the power limit takes to pay for a step.
 constexpr double energy_per_sum = 0.0138, energy_per_filled_row = 0.21, energy_per_l2_row = 0.47;
 constexpr double memory_per_byte = 0.00028;
-constexpr double launch = 1500, cluster_launch = 450;
+constexpr double kernel_launch = 1500, cluster_launch = 450;
 constexpr double reduce_launch = 2400, reduce_per_byte = 0.00124;
 constexpr double blend = 3;  // the norm that joins the three limits
 
@@ -45,7 +49,7 @@ class Estimate {
     const double limits =
         std::pow(std::pow(busiest_sm(), blend) + std::pow(power(), blend) + std::pow(memory(), blend), 1 / blend);
     const double reduction = splits_ == 1 ? 0 : reduce_launch + reduce_per_byte * outputs() * sizeof(float) * splits_;
-    return launch + (clustered() ? cluster_launch : 0) + limits + reduction;
+    return kernel_launch + (clustered() ? cluster_launch : 0) + limits + reduction;
   }
 
  private:
@@ -77,10 +81,12 @@ class Estimate {
   }
 
   double busiest_sm() const {
-    const bool slow = (traits_.heavy_epilogue && splits_ == 1) || !config_.stores_by_tma();
-    const double store = store_per_sum * sums() * (slow ? slow_store : 1), products = steps() * step();
-    const double waves = std::ceil(tiles_per_sm());
-    return config_.ping_pong ? waves * std::max(products, store) + 2 * store : waves * (products + store);
+    const double products = steps() * step(), waves = std::ceil(tiles_per_sm());
+    const double store = store_per_sum * sums() * (config_.stores_by_tma() ? 1 : slow_store);
+    const double heavy = traits_.heavy_epilogue && splits_ == 1 ? heavy_per_output * sums() / config_.b_parts : 0;
+    if (config_.ping_pong) return waves * std::max(products, store + heavy) + lone_store * (store + heavy);
+    const double hidden = config_.stores_late() ? std::min(products, hidden_share * store) : 0;
+    return waves * (products + store + heavy) - (waves - 1) * hidden;
   }
 
   double power() const {

@@ -1,15 +1,16 @@
 // The hopper backend of the matrix products: prepares the operands and chooses a schedule.
 #include <algorithm>
 #include <optional>
-#include <unordered_map>
 #include <utility>
 
 #include "ops/bundled.hpp"
+#include "ops/card_refusal.hpp"
 #include "ops/gemm/cost_model.hpp"
 #include "ops/gemm/hopper_launch.hpp"
 #include "ops/gemm/repack.hpp"
 #include "ops/gemm/split_k.hpp"
 #include "ops/gemm/tuning.hpp"
+#include "ops/recent_choices.hpp"
 #include "support/text.hpp"
 
 namespace stile::ops {
@@ -100,10 +101,8 @@ std::string bundle_key(const GemmProblem& problem, const Operands& operands, con
   return key;
 }
 
-// Choosing takes longer than a launch, so each thread remembers its recent choices.
 HopperChoice choose(const GemmProblem& problem, const Operands& operands, const Call& call) {
-  constexpr std::size_t most_remembered = 4096;
-  thread_local std::unordered_map<std::string, HopperChoice> choices;
+  thread_local RecentChoices<HopperChoice> choices;
   const Context& context = call.context();
   const GemmTraits traits = traits_of(problem, operands, call);
   std::string key = context.gemm_schedule ? context.gemm_schedule->to_string() : context.tune ? "tuned" : "";
@@ -111,7 +110,7 @@ HopperChoice choose(const GemmProblem& problem, const Operands& operands, const 
   append_bytes(key, call.generality());
   if (context.tune && context.private_mode) key += "private";
   if (in_production()) key += bundle_key(problem, operands, call);
-  if (const auto found = choices.find(key); found != choices.end()) return found->second;
+  if (const HopperChoice* known = choices.find(key)) return *known;
 
   std::optional<GemmSchedule> schedule = context.gemm_schedule;
   if (!schedule && in_production()) schedule = bundled_schedule(problem, operands, traits, call);
@@ -124,9 +123,8 @@ HopperChoice choose(const GemmProblem& problem, const Operands& operands, const 
         });
   }
   const HopperChoice choice = make_choice(traits, schedule ? *schedule : rank_schedules(traits).front().schedule);
-  if (choices.size() == most_remembered) choices.clear();
   // What could not be tuned now may be later.
-  if (schedule || !tunes || context.private_mode) choices.emplace(std::move(key), choice);
+  if (schedule || !tunes || context.private_mode) choices.keep(std::move(key), choice);
   return choice;
 }
 
@@ -145,8 +143,7 @@ void describe(const GemmSchedule& schedule, const GemmTraits& traits, const Call
 }  // namespace
 
 std::string hopper_gemm_refusal(const GemmProblem& problem, const DeviceInfo& card) {
-  if (card.compute_capability != 90)
-    return text("needs compute capability 9.0, not {:.1f}", card.compute_capability / 10.0);
+  if (std::string reason = hopper_card_refusal(card); !reason.empty()) return reason;
   if (problem.a.dtype == DType::float32 && !problem.tf32)
     return "multiplies float32 only as tf32, which was not asked for";
   const DType dtype = problem.a.dtype;

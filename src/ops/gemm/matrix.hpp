@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 
+#include "ops/shapes.hpp"
 #include "stile/dtype.hpp"
 #include "stile/kernels/gemm/config.hpp"
 
@@ -19,11 +20,6 @@ struct Matrix : StridedMatrix {
   // And whether they end with a whole one.
   bool has_whole_vectors(Major major, int bytes) const;
 };
-
-constexpr bool is_fp8(DType dtype) { return dtype == DType::float8_e4m3fn || dtype == DType::float8_e5m2; }
-
-constexpr std::int64_t ceil_div(std::int64_t length, std::int64_t step) { return (length + step - 1) / step; }
-constexpr std::int64_t round_up(std::int64_t length, std::int64_t step) { return ceil_div(length, step) * step; }
 
 // How many times a cluster has to start on a tile, over all batches. Refuses more than a grid can count.
 unsigned tile_count(const GemmShape& shape, const Tiling& tiling);

@@ -1,9 +1,10 @@
 // The portable backend of the matrix products: prepares the operands and launches.
 #include <algorithm>
 
+#include "ops/card_refusal.hpp"
 #include "ops/gemm/portable_config.hpp"
-#include "ops/gemm/product.hpp"
 #include "ops/gemm/split_k.hpp"
+#include "ops/shapes.hpp"
 #include "support/text.hpp"
 
 namespace stile::ops {
@@ -36,10 +37,7 @@ std::string portable_gemm_refusal(const GemmProblem& problem, const DeviceInfo& 
   if (problem.a.dtype == DType::float64) {
     return "has no kernel for float64; convert the operands to float32, bfloat16 or float16";
   }
-  const bool has_fp8 = is_fp8(problem.a.dtype) || is_fp8(problem.out.dtype);
-  if (card.compute_capability >= (has_fp8 ? 89 : 80)) return {};
-  return text("needs compute capability {}, not {:.1f}", has_fp8 ? "8.9 for FP8" : "8.0",
-              card.compute_capability / 10.0);
+  return portable_card_refusal(card, is_fp8(problem.a.dtype) || is_fp8(problem.out.dtype));
 }
 
 void run_portable_gemm(const GemmProblem& original, Call& call) {

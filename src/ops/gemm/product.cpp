@@ -13,9 +13,7 @@ namespace {
 // Kernels count rows and columns in an int, and step a few tiles past the end.
 constexpr std::int64_t longest_axis = (std::int64_t{1} << 31) - 4096;
 
-bool is_float(DType dtype) {
-  return dtype == DType::bfloat16 || dtype == DType::float16 || dtype == DType::float32 || is_fp8(dtype);
-}
+bool is_float(DType dtype) { return is_usual_float(dtype) || is_fp8(dtype); }
 
 std::string_view epilogue_operand_name(std::size_t index) {
   static const auto names = [] {
@@ -35,10 +33,7 @@ Dims inserted(const Dims& dims, int later, std::int64_t value) {
   return result;
 }
 
-// Counted from the last axis. Missing axes have extent 1, and those of extent 1 have stride 0.
-std::int64_t extent_at(const Dims& shape, int later) {
-  return later < shape.rank() ? shape[shape.rank() - 1 - later] : 1;
-}
+// Counted from the last axis. Those of extent 1 have stride 0.
 std::int64_t stride_at(const Axes& axes, int later) {
   return extent_at(axes.shape, later) == 1 ? 0 : axes.strides[axes.strides.rank() - 1 - later];
 }
@@ -52,22 +47,6 @@ Axes Axes::with_unit_axis(int later) const {
 Axes Axes::transposed() const {
   const TensorView view = TensorView{.shape = shape, .strides = strides}.transposed();
   return of(view);
-}
-
-std::optional<Dims> broadcast(const Dims& first, const Dims& second) {
-  Dims result;
-  for (int later = std::max(first.rank(), second.rank()) - 1; later >= 0; --later) {
-    const std::int64_t x = extent_at(first, later), y = extent_at(second, later);
-    if (x != y && x != 1 && y != 1) return std::nullopt;
-    result.push_back(x == 1 ? y : x);
-  }
-  return result;
-}
-
-void require_shape(std::string_view op, std::string_view name, const TensorView& view, const Dims& wanted) {
-  if (view.shape == wanted) return;
-  fail<InvalidArgument>("{}: {} has shape {}; it must have shape {}", op, name, to_string(view.shape),
-                        to_string(wanted));
 }
 
 Options with_epilogue(Options options, const std::optional<Epilogue>& custom) {

@@ -68,10 +68,4 @@ class Product {
 // Adds the source of the caller's epilogue, if there is one.
 Options with_epilogue(Options options, const std::optional<Epilogue>& custom);
 
-// The shape that both broadcast to, if there is one.
-std::optional<Dims> broadcast(const Dims& first, const Dims& second);
-
-// Refuses a tensor whose shape is not `wanted`.
-void require_shape(std::string_view op, std::string_view name, const TensorView& view, const Dims& wanted);
-
 }  // namespace stile::ops

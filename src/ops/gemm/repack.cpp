@@ -8,20 +8,20 @@
 namespace stile::ops {
 namespace {
 
-constexpr int vector_bytes = 16;
+constexpr int line_alignment = 16;
 constexpr const char* any_strides = "stile::Promise{}";
 
 // Rows that start on a cache line are read faster, which is worth the padding once they are long.
 std::int64_t padded(std::int64_t extent, DType dtype) {
   const int element_bytes = size_of(dtype);
-  return round_up(extent, (extent * element_bytes >= 1 << 13 ? 128 : vector_bytes) / element_bytes);
+  return round_up(extent, (extent * element_bytes >= 1 << 13 ? 128 : line_alignment) / element_bytes);
 }
 
 // Follows the source, unless that would be mostly padding.
 Major best_major(const Matrix& matrix, DType dtype) {
   const Major densest = std::abs(matrix.column_stride) <= std::abs(matrix.row_stride) ? Major::row : Major::column;
   const int inner = densest == Major::row ? matrix.columns : matrix.rows;
-  if (inner * size_of(dtype) >= 16 * vector_bytes) return densest;
+  if (inner * size_of(dtype) >= 16 * line_alignment) return densest;
   return matrix.columns >= matrix.rows ? Major::row : Major::column;
 }
 
@@ -56,7 +56,7 @@ ReadableOperand::ReadableOperand(const Matrix& matrix, const GemmShape& shape, s
     major_ = major;
     if (only.value_or(major) != major) continue;
     const bool in_place =
-        whole_vectors ? matrix.has_whole_vectors(major, vector_bytes) : matrix.has_vectors(major, vector_bytes);
+        whole_vectors ? matrix.has_whole_vectors(major, line_alignment) : matrix.has_vectors(major, line_alignment);
     if (elements_ == 0 || (dtype == matrix.dtype && in_place)) return;
   }
   major_ = only ? *only : best_major(matrix, dtype);

@@ -3,9 +3,12 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "ops/overlap.hpp"
-#include "runtime/compiler/cache.hpp"
+#include "ops/gemm/candidates.hpp"
+#include "ops/gemm/hopper_launch.hpp"
+#include "ops/gemm/tuning_file.hpp"
 #include "runtime/cuda/timing.hpp"
+#include "stile/error.hpp"
+#include "support/overlap.hpp"
 #include "support/statistics.hpp"
 
 namespace stile::ops {
@@ -14,15 +17,15 @@ namespace {
 constexpr std::size_t most_candidates = 6;
 constexpr int rounds = 9;
 
-// The candidates are part of the key, so a winner is always one that this version would run.
-std::string digest_of(const GemmProblem& problem, const GemmTraits& traits, const DeviceInfo& card,
-                      const std::vector<RankedSchedule>& candidates) {
-  std::string bytes;
-  append_bytes(bytes, traits);
-  cache::Key key;
-  key.add("gemm tuning").add(card.name).add(bytes).add(problem.epilogue.definition());
-  for (const RankedSchedule& candidate : candidates) key.add(candidate.schedule.to_string());
-  return key.digest();
+// A stored schedule may be another version's, or typed. Only the model's own are known to be batch-invariant.
+bool can_run(const GemmTraits& traits, const GemmSchedule& schedule) {
+  if (traits.batch_invariant) return std::ranges::count(candidate_schedules(traits), schedule) != 0;
+  try {
+    make_choice(traits, schedule);
+    return true;
+  } catch (const InvalidArgument&) {
+    return false;
+  }
 }
 
 GemmSchedule fastest(GemmProblem problem, const std::vector<RankedSchedule>& candidates, const Call& call,
@@ -55,10 +58,9 @@ GemmSchedule fastest(GemmProblem problem, const std::vector<RankedSchedule>& can
 
 std::optional<GemmSchedule> tuned_schedule(const GemmProblem& problem, const GemmTraits& traits, const Call& call,
                                            const Trial& trial) {
+  if (const auto stored = load_winner(call.card().name, traits); stored && can_run(traits, *stored)) return stored;
   std::vector<RankedSchedule> candidates = rank_schedules(traits);
   candidates.resize(std::min(candidates.size(), most_candidates));
-  const std::string digest = digest_of(problem, traits, call.card(), candidates);
-  if (const std::optional<std::string> stored = cache::load(digest)) return GemmSchedule::parse(*stored);
   // Time depends on the data, so a winner that was timed on secrets would depend on them.
   if (call.stream().device().is_sim() || call.context().private_mode) return std::nullopt;
   if (Plan* plan = call.context().dry_run) {
@@ -73,7 +75,7 @@ std::optional<GemmSchedule> tuned_schedule(const GemmProblem& problem, const Gem
   const cuda::Timer timer(call.stream());
   if (timer.stream_is_captured()) return std::nullopt;
   const GemmSchedule winner = fastest(problem, candidates, call, timer, trial);
-  cache::store(digest, winner.to_string());
+  store_winner(call.card().name, traits, winner);
   return winner;
 }
 

@@ -1,4 +1,4 @@
-// Chooses a schedule by measuring the cost model's best few, and keeps the winner in the disk cache.
+// Chooses a schedule by measuring the cost model's best few, and keeps the winner in the tuning file.
 #pragma once
 
 #include <functional>

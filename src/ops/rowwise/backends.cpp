@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "ops/card_refusal.hpp"
 #include "ops/gemm/matrix.hpp"
 #include "ops/rowwise/plan.hpp"
 #include "runtime/trust.hpp"
@@ -118,14 +119,14 @@ void run(const RowwiseProblem& problem, Call& call) {
   if (config.persistent()) add_column_sums(problem, plan, arguments, call);
 }
 
-std::string hopper_refusal(const RowwiseProblem&, const DeviceInfo& card) {
-  if (card.compute_capability == 90) return {};
-  return text("needs compute capability 9.0, not {:.1f}", card.compute_capability / 10.0);
+std::string hopper_refusal(const RowwiseProblem& problem, const DeviceInfo& card) {
+  const std::string reason = hopper_card_refusal(card);
+  return reason.empty() ? problem.type_refusal : reason;
 }
 
-std::string portable_refusal(const RowwiseProblem&, const DeviceInfo& card) {
-  if (card.compute_capability >= 80) return {};
-  return text("needs compute capability 8.0, not {:.1f}", card.compute_capability / 10.0);
+std::string portable_refusal(const RowwiseProblem& problem, const DeviceInfo& card) {
+  const std::string reason = portable_card_refusal(card);
+  return reason.empty() ? problem.type_refusal : reason;
 }
 
 }  // namespace

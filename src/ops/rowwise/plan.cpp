@@ -97,11 +97,14 @@ void fit_values(RowwiseConfig& config, std::int64_t columns, int most) {
 }
 
 // A longer row takes more threads, then more values in each, then more blocks, then larger ones, then two passes.
+// A row that one large block holds with the usual values is the exception: its threads have fewer weights to wait for.
 void tile_along(RowwiseConfig& config, std::int64_t columns, const Limits& limits) {
   const int vectors = power_above(columns / config.vector);
   const int line_lanes = std::min(32, line_bytes / (config.vector * size_of(config.dtypes[row_slot::x])));
   const int fewest = std::clamp(vectors / 2, 1, line_lanes);
-  config.row_threads = std::clamp(power_above(ceil_div(columns, limits.usual_values)), fewest, usual_threads);
+  const int usual = power_above(ceil_div(columns, limits.usual_values));
+  const bool large_block = usual == most_threads && config.has(row_slot::weight) && !config.backward;
+  config.row_threads = large_block ? most_threads : std::clamp(usual, fewest, usual_threads);
 
   const int threads = power_above(ceil_div(columns, limits.most_values));
   const bool two_passes = threads > limits.cluster * most_threads;

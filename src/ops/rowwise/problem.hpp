@@ -26,6 +26,7 @@ struct RowwiseProblem {
   Dims extents = {};  // at least one, in the order of the result's strides, smallest first
   std::array<std::optional<Tensor>, row_slot::count> tensors = {};
   std::optional<Tensor> weight_gradient = {}, bias_gradient = {};
+  std::string type_refusal = {};  // why Stile's own kernels cannot serve it
 };
 
 // Dispatches to a backend. There are columns, and with no rows only the gradients of the weights are written.

@@ -5,19 +5,19 @@
 
 namespace stile {
 
-template <class T>
-STILE_DEVICE float to_float(T value) {
-  if constexpr (is_same<T, bf16>) {
+template <class Scalar>
+STILE_DEVICE float to_float(Scalar value) {
+  if constexpr (is_same<Scalar, bf16>) {
     return __uint_as_float(u32{value.bits} << 16);
-  } else if constexpr (is_same<T, f16>) {
+  } else if constexpr (is_same<Scalar, f16>) {
     float wide;
     asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
     return wide;
-  } else if constexpr (is_same<T, e4m3> || is_same<T, e5m2>) {
+  } else if constexpr (is_same<Scalar, e4m3> || is_same<Scalar, e5m2>) {
     u32 halves;
     asm("cvt.rn.f16x2.%2x2 %0, %1;"
         : "=r"(halves)
-        : "h"(u16{value.bits}), "C"(ptx::Spelt<ptx::Text{ptx::operand_type<T>()}>::chars));
+        : "h"(u16{value.bits}), "C"(ptx::Spelt<ptx::Text{ptx::operand_type<Scalar>()}>::chars));
     return to_float(from_bits<f16>(halves));
   } else {
     return static_cast<float>(value);
@@ -27,10 +27,10 @@ STILE_DEVICE float to_float(T value) {
 namespace ptx {
 
 // Two floats rounded to nearest, `low` in the low bits. FP8 saturates at its largest finite value.
-template <class T>
+template <class Scalar>
 STILE_DEVICE u32 round_pair(float low, float high) {
-  using Type = Spelt<Text{operand_type<T>()}>;
-  if constexpr (sizeof(T) == 2) {
+  using Type = Spelt<Text{operand_type<Scalar>()}>;
+  if constexpr (sizeof(Scalar) == 2) {
     u32 pair;
     asm("cvt.rn.%3x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low), "C"(Type::chars));
     return pair;
@@ -77,12 +77,12 @@ STILE_DEVICE float reciprocal_sqrt(float x) {
 
 }  // namespace ptx
 
-template <class T>
-STILE_DEVICE T from_float(float value) {
-  if constexpr (requires { T::bits; }) {
-    return from_bits<T>(ptx::round_pair<T>(value, 0));
+template <class Scalar>
+STILE_DEVICE Scalar from_float(float value) {
+  if constexpr (requires { Scalar::bits; }) {
+    return from_bits<Scalar>(ptx::round_pair<Scalar>(value, 0));
   } else {
-    return static_cast<T>(value);
+    return static_cast<Scalar>(value);
   }
 }
 

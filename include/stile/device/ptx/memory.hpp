@@ -8,12 +8,12 @@ namespace stile::ptx {
 STILE_DEVICE u32 shared_address(const void* pointer) { return static_cast<u32>(__cvta_generic_to_shared(pointer)); }
 
 // The same pointer to global memory, of which the compiler no longer knows how it was computed.
-template <class T>
-STILE_DEVICE T* opaque_global(T* pointer) {
+template <class Scalar>
+STILE_DEVICE Scalar* opaque_global(Scalar* pointer) {
   const void* address = pointer;  // NVVM fails on the same with a pointer to FP8
   asm("" : "+l"(address));
   __builtin_assume(__isGlobal(address));
-  return static_cast<T*>(const_cast<void*>(address));
+  return static_cast<Scalar*>(const_cast<void*>(address));
 }
 
 // Fewer than four bytes travel in the low end of words[0].
@@ -69,7 +69,7 @@ STILE_DEVICE void cp_async_once(u32 address, const void* source, int valid_bytes
   asm("and.b32 %0, %0, 0x7fffffff;" : "+r"(address));
   u64 policy;
   asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(policy));
-  asm volatile("cp.async.%5.shared.global.L2::cache_hint.L2::256B [%0], [%1], %2, %3, %4;" ::"r"(address), "l"(source),
+  asm volatile("cp.async.%5.shared.global.L2::cache_hint [%0], [%1], %2, %3, %4;" ::"r"(address), "l"(source),
                "n"(Bytes), "r"(valid_bytes), "l"(policy), "C"(CacheLevel<Bytes>::chars)
                : "memory");
 }

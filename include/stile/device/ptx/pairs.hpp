@@ -5,9 +5,9 @@
 
 namespace stile::ptx {
 
-template <class T>
+template <class Scalar>
 STILE_DEVICE u32 multiply_pairs(u32 x, u32 y) {
-  asm("mul.rn.%2x2 %0, %0, %1;" : "+r"(x) : "r"(y), "C"(Spelt<Text{operand_type<T>()}>::chars));
+  asm("mul.rn.%2x2 %0, %0, %1;" : "+r"(x) : "r"(y), "C"(Spelt<Text{operand_type<Scalar>()}>::chars));
   return x;
 }
 

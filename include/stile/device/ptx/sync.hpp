@@ -27,7 +27,6 @@ STILE_DEVICE u32 cluster_rank() {
   return rank;
 }
 
-STILE_DEVICE void cluster_arrive() { asm volatile("barrier.cluster.arrive;" ::: "memory"); }
 // Orders no memory accesses, and so costs no fence.
 STILE_DEVICE void cluster_arrive_relaxed() { asm volatile("barrier.cluster.arrive.relaxed;" ::: "memory"); }
 STILE_DEVICE void cluster_wait() { asm volatile("barrier.cluster.wait;" ::: "memory"); }

@@ -34,18 +34,18 @@ requires(sizeof...(i) == text.length) struct Spelt<text, i...> {
 };
 
 // As the operand of a matrix instruction; float is read as tf32.
-template <class T>
+template <class Scalar>
 constexpr STILE_HD const char* operand_type() {
-  if (is_same<T, bf16>) return "bf16";
-  if (is_same<T, f16>) return "f16";
-  if (is_same<T, e4m3>) return "e4m3";
-  if (is_same<T, e5m2>) return "e5m2";
-  return is_same<T, float> ? "tf32" : "s8";
+  if (is_same<Scalar, bf16>) return "bf16";
+  if (is_same<Scalar, f16>) return "f16";
+  if (is_same<Scalar, e4m3>) return "e4m3";
+  if (is_same<Scalar, e5m2>) return "e5m2";
+  return is_same<Scalar, float> ? "tf32" : "s8";
 }
 
-template <class T>
+template <class Scalar>
 constexpr STILE_HD const char* accumulator_type() {
-  return is_same<T, signed char> ? "s32" : "f32";
+  return is_same<Scalar, signed char> ? "s32" : "f32";
 }
 
 }  // namespace stile::ptx

@@ -17,21 +17,21 @@ STILE_DEVICE void wgmma_wait() {
 STILE_DEVICE void pin(u32& word) { asm volatile("" : "+r"(word)::"memory"); }
 
 // The text before and after the operands. Integers take no scales, and only 16-bit types can be transposed.
-template <class A, class B, bool TransposeA, bool TransposeB>
+template <class ScalarA, class ScalarB, bool TransposeA, bool TransposeB>
 struct WgmmaForm {
-  static constexpr bool transposes = sizeof(A) == 2;
-  static constexpr const char* scales = is_same<A, signed char> ? "" : ", 1, 1";
+  static constexpr bool transposes = sizeof(ScalarA) == 2;
+  static constexpr const char* scales = is_same<ScalarA, signed char> ? "" : ", 1, 1";
   static constexpr const char* flag_a = !transposes ? "" : TransposeA ? ", 1" : ", 0";
   static constexpr const char* flag_b = !transposes ? "" : TransposeB ? ", 1" : ", 0";
 
-  using Types =
-      Spelt<Text{32 / int{sizeof(A)}, ".", accumulator_type<A>(), ".", operand_type<A>(), ".", operand_type<B>()}>;
+  using Types = Spelt<Text{32 / int{sizeof(ScalarA)}, ".", accumulator_type<ScalarA>(), ".", operand_type<ScalarA>(),
+                           ".", operand_type<ScalarB>()}>;
   using SharedTail = Spelt<Text{scales, flag_a, flag_b}>;
   using RegisterTail = Spelt<Text{scales, flag_b}>;
 };
 
 // d = a * b, plus d if `accumulate`. `b` is a descriptor; `a` is a descriptor or four registers.
-template <int N>
+template <int Columns>
 struct Wgmma;
 
 // clang-format off

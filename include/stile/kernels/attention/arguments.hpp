@@ -23,13 +23,15 @@ struct AttentionShape {
   int left = longest, right = longest;  // the keys that a query sees on each side of its own
   DeviceIndices q_offsets = {}, k_offsets = {}, lengths = {};
   int heads_per_kv = 1;  // heads / kv_heads
+  // If two kernels share the sequences: where this one's slots start, for sequences -1 to sequences + 1.
+  const unsigned* first_slots = nullptr;
 
   STILE_HD constexpr int group() const { return heads_per_kv; }
 };
 
 // Rows are queries and columns are keys. A place past an extent reads the last element.
 struct ScoreTensor : StridedMatrix {
-  int rows = 1, columns = 1;
+  int last_row = 0, last_column = 0;
 };
 
 // The scale, and the operands that a score change refers to by number.
@@ -39,6 +41,7 @@ struct ScoreArguments {
   float scale = 1;
   float scalars[slots] = {};
   ScoreTensor tensors[slots] = {};
+  int dense_keys = AttentionShape::longest;  // every tensor has this many columns at least, and a column stride of 1
 };
 
 // `value`, times the KV head's element of `per_head` if there is one.
@@ -54,6 +57,18 @@ struct Paging {
   StridedMatrix table = {};  // int32, requests x pages
   int pages = 0, page_size = 0;
   CacheScale k_scale = {}, v_scale = {};
+};
+
+// Two kernels share a packed batch, by how many queries each sequence has.
+struct SharingArguments {
+  struct Share {
+    int fewest_queries, most_queries;
+    unsigned tile_rows, query_rows;
+    unsigned* first_slots;
+  };
+
+  AttentionShape shape;
+  Share shares[2];
 };
 
 // What every forward kernel takes.

@@ -31,6 +31,11 @@ struct QueryTile {
   }
 };
 
+// How row_dots() wants its rows: one to a quad.
+STILE_HD constexpr ThreadValueLayout dot_lines(int threads, int rows, int columns) {
+  return tiled_copy(row_major(threads / 4, 4), row_major(1, 4), rows, columns);
+}
+
 // Summed by the tensor cores, 16 columns at a time, as the main kernel sums grad_out . v. Where one key takes all of a
 // query's weight the two then have the same bits, and the gradient of its scores is exactly 0.
 template <class T, ThreadValueLayout P>
@@ -60,7 +65,7 @@ STILE_DEVICE void prepare_attention_backward(const BackwardPassArguments& argume
   using namespace attention_backward_parts;
   using T = Element<tiling.dtype>;
   constexpr int threads = BackwardPassArguments::prepare_threads, tile_q = tiling.tile_q;
-  constexpr ThreadValueLayout lines = tiled_copy(row_major(threads / 4, 4), row_major(1, 4), tile_q, tiling.dim);
+  constexpr ThreadValueLayout lines = dot_lines(threads, tile_q, tiling.dim);
   const QuerySums& sums = arguments.sums;
   const int head_dim = arguments.shape.head_dim;
 

@@ -34,7 +34,7 @@ STILE_DEVICE void apply_band(RegisterTile<float, P>& scores, const Band& band, i
 // rounded too. Whatever remains, no weight exceeds 1. A NaN stays one.
 STILE_DEVICE float exponent_of(float score, float lse) {
   const float difference = __fsub_rn(score, lse);
-  return difference > 0 ? 0 : difference * log2_e;
+  return difference > 0 ? 0 : difference * scores::log2e;
 }
 
 // Whether any of a tile's queries has a huge log-sum-exp, by whole warps.
@@ -53,7 +53,7 @@ template <class Tile, class Row>
 STILE_DEVICE Tile plain_weights(Tile products, Row lse, bool huge, const ScoreCorner& at,
                                 const AttentionBackwardArguments& arguments) {
   if (at.masked) apply_band(products, Band(arguments.shape, at.work.sequence), at.key, at.query);
-  const float scale = arguments.scores.scale, factor = scale * log2_e;
+  const float scale = arguments.scores.scale, factor = scale * scores::log2e;
   if (huge) {
     // A huge one is taken from the products themselves, in place, which needs no more registers.
     const float inverse = ptx::reciprocal(factor);

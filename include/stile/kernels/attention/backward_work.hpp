@@ -8,18 +8,16 @@
 #include "stile/device/wgmma.hpp"
 #include "stile/kernels/attention/backward_config.hpp"
 #include "stile/kernels/attention/scores.hpp"
-#include "stile/kernels/attention/sequence.hpp"
+#include "stile/kernels/attention/slots.hpp"
 
 namespace stile::attention_backward_parts {
-
-constexpr float log2_e = 1.4426950408889634F;
 
 // How a log-sum-exp reaches the main kernel when the scores have no change. Usually it is to base 2. The rounding of
 // that would show in the weights of a huge one, which is doubled instead: that is exact, and keeps the two kinds apart.
 struct PlainLse {
   static constexpr float largest_usual = 1024;
 
-  static STILE_DEVICE float from(float lse) { return lse * (fabsf(lse) > largest_usual ? 2 : log2_e); }
+  static STILE_DEVICE float from(float lse) { return lse * (fabsf(lse) > largest_usual ? 2 : scores::log2e); }
   static STILE_DEVICE bool is_huge(float stored) { return fabsf(stored) > 2 * largest_usual && stored != -hidden; }
   static STILE_DEVICE float of_huge(float stored) { return stored * 0.5F; }
 };

@@ -7,34 +7,36 @@
 namespace stile {
 
 // By whole warps. The sums are not normalised.
-template <class Sums, class Softmax>
+template <class T, class Sums, class Softmax>
 STILE_DEVICE void store_part(const Sums& sums, const Softmax& softmax, float scale, const KeySplit& split,
                              i64 first_row, int rows) {
   constexpr int columns = Sums::columns;
-  copy(sums, GlobalTensor<float, 2, contiguous(Major::row, 2)>{
-                 split.sums + first_row * columns, {rows, columns}, {columns, 1}});
-  const auto totals = softmax.totals();
+  const auto [references, totals, units] = softmax.template summary<T>();
+  copy(map([](float sum, float unit) { return sum * unit; }, sums, units),
+       GlobalTensor<float, 2, contiguous(Major::row, 2)>{
+           split.sums + first_row * columns, {rows, columns}, {columns, 1}});
 #pragma unroll
   for (int slot = 0; slot < totals.values; ++slot) {
     const int row = totals.row(slot);
     if (sums.column(0) == 0 && row < rows) {
-      split.weights[first_row + row] = {softmax.references()[slot], totals[slot], scale};
+      split.weights[first_row + row] = {references[slot], totals[slot], scale};
     }
   }
 }
 
-// One row of a tile, with a warp for every 32 columns. Its lanes spread over the parts too, so that the loads of
-// `AtOnce` are in flight together.
+// One row of a tile, with a warp for every few columns. Its lanes spread over the parts too, with four vectors each, so
+// that the loads of `AtOnce` parts are in flight together.
 template <class T, int TileDim, int AtOnce>
 STILE_DEVICE void merge_row(const PortableAttentionArguments& arguments, const Sequence& sequence, QueryPlace place,
                             int kv_head, i64 first_row, int count) {
-  constexpr ThreadValueLayout holders = coalesced(warp_threads, 4, warp_threads, AtOnce, Major::column);
+  constexpr int warp_columns = 16 * warp_threads / AtOnce;
+  constexpr ThreadValueLayout holders = coalesced(warp_threads, 4, warp_columns, AtOnce, Major::column);
   using PerPart = RegisterTile<float, per_column(holders)>;
   const auto add = [](float x, float y) { return x + y; };
   const auto multiply = [](float x, float y) { return x * y; };
 
   const KeySplit& split = arguments.split;
-  const int first_column = threadIdx.x / warp_threads * warp_threads;
+  const int first_column = threadIdx.x / warp_threads * warp_columns;
   const int step = arguments.shape.kv_heads * split.part_rows;
   const GlobalTensor<const float, 2, contiguous(Major::column, 4)> parts{
       split.sums + first_row * TileDim, {TileDim, count}, {1, i64{step} * TileDim}};
@@ -75,13 +77,15 @@ STILE_DEVICE void merge_row(const PortableAttentionArguments& arguments, const S
   if (threadIdx.x == 0) store_lse(arguments, sequence, place, reference * scale, total);
 }
 
-// Blocks of TileDim threads: one along x for each KV head of each slot, and any number along y to share its rows.
+// Blocks of TileDim * AtOnce / 16 threads: one along x for each KV head of each slot, and any number along y to share
+// its rows.
 template <class T, int TileRows, int TileDim, int AtOnce>
 STILE_DEVICE void merge_parts(const PortableAttentionArguments& arguments) {
   const AttentionShape& shape = arguments.shape;
   const int kv_head = blockIdx.x % shape.kv_heads, slot = blockIdx.x / shape.kv_heads;
   ptx::let_next_kernel_start();
   ptx::wait_for_previous_kernel();
+  if (slot >= own_slots(shape, arguments.split.slots)) return;
   const auto [first_part, count] = arguments.split.parts[slot];
   const GroupedTile<TileRows> tile(shape, slot);
   if (count == 1) return;

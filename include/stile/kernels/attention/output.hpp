@@ -38,8 +38,9 @@ STILE_DEVICE void store_lse(const AttentionArguments& arguments, const Sequence&
 template <class T, int Vector, class Sums, class Softmax, class PlaceOf>
 STILE_DEVICE void store_output(const Sums& sums, const Softmax& softmax, float scale, float value_scale,
                                const AttentionArguments& arguments, const Sequence& sequence, PlaceOf place_of) {
-  const auto totals = softmax.totals();
-  const auto factors = map([=](float total) { return value_scale * normalizer(total); }, totals);
+  const auto [references, totals, units] = softmax.template summary<T>();
+  const auto factors =
+      map([=](float total, float unit) { return value_scale * unit * normalizer(total); }, totals, units);
   const auto result = convert<T>(map([](float sum, float factor) { return sum * factor; }, sums, factors));
   scatter_rows(widen_runs(result), [&](int row) {
     return query_row<T, Vector>(arguments.out, sequence, place_of(row), arguments.shape.head_dim);
@@ -47,7 +48,7 @@ STILE_DEVICE void store_output(const Sums& sums, const Softmax& softmax, float s
   if (arguments.lse.data != nullptr && sums.column(0) == 0) {
 #pragma unroll
     for (int row = 0; row < totals.values; ++row) {
-      store_lse(arguments, sequence, place_of(totals.row(row)), softmax.references()[row] * scale, totals[row]);
+      store_lse(arguments, sequence, place_of(totals.row(row)), references[row] * scale, totals[row]);
     }
   }
   __syncwarp();

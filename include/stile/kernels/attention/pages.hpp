@@ -1,6 +1,7 @@
-// Where keys and values lie, in pages or not, and the kernel that appends to pages.
+// Where keys and values lie, in pages or not.
 #pragma once
 
+#include "stile/device/ptx/streaming.hpp"
 #include "stile/device/threads.hpp"
 #include "stile/kernels/attention/output.hpp"
 
@@ -18,12 +19,20 @@ STILE_DEVICE PageSlot page_slot(const Paging& paging, const Sequence& sequence, 
   return {entries[key / paging.page_size * paging.table.column_stride], static_cast<int>(key % paging.page_size)};
 }
 
-// A block of up to `Keys` keys in plain or packed tensors. rows() says where they lie, as gather_rows_async() asks.
+// Threads take a cache line of a row at a time, which leaves each with few rows to locate.
+STILE_HD constexpr ThreadValueLayout line_copy(int threads, int vector, int rows, int columns) {
+  const Index along = detail::gcd(columns / vector, 8);
+  return tiled_copy(row_major(threads / along, along), row_major(1, vector), rows, columns);
+}
+
+// A block of `Keys` keys from `first` on, of which only those `wanted` are read. rows() says where they lie, as
+// gather_rows_async() asks. In plain or packed tensors, a block starts at a wanted key.
 template <int Keys, bool Paged>
 class KeyBlock {
  public:
-  STILE_DEVICE KeyBlock(const AttentionArguments&, const Sequence& sequence, Span keys)
-      : sequence_(sequence.index), first_(sequence.k_first + keys.begin), count_(keys.size()) {}
+  KeyBlock() = default;
+  STILE_DEVICE KeyBlock(const AttentionArguments&, const Sequence& sequence, int first, Span wanted)
+      : sequence_(sequence.index), first_(sequence.k_first + first), count_(wanted.end - first) {}
 
   template <class T, int Vector>
   STILE_DEVICE auto rows(const AttentionArguments& arguments, const StridedMatrix& matrix, int kv_head) const {
@@ -33,7 +42,7 @@ class KeyBlock {
   }
 
  private:
-  int sequence_, first_, count_;
+  int sequence_ = 0, first_ = 0, count_ = 0;
 };
 
 // The same in pages, by whole warps. Each lane looks up one key of every 32, and passes its address to those that
@@ -43,10 +52,11 @@ class KeyBlock<Keys, true> {
   static_assert(Keys <= 2 * warp_threads, "a lane holds two keys");
 
  public:
-  STILE_DEVICE KeyBlock(const AttentionArguments& arguments, const Sequence& sequence, Span keys) {
-    const int key = keys.begin + lane_index();
-    if (key < keys.end) low_ = page_slot(arguments.paging, sequence, key);
-    if (Keys > warp_threads && key + warp_threads < keys.end) {
+  KeyBlock() = default;
+  STILE_DEVICE KeyBlock(const AttentionArguments& arguments, const Sequence& sequence, int first, Span wanted) {
+    const int key = first + lane_index();
+    if (wanted.contains(key)) low_ = page_slot(arguments.paging, sequence, key);
+    if (Keys > warp_threads && wanted.contains(key + warp_threads)) {
       high_ = page_slot(arguments.paging, sequence, key + warp_threads);
     }
   }
@@ -68,36 +78,20 @@ class KeyBlock<Keys, true> {
   PageSlot low_, high_;
 };
 
-// One block for each token. `arguments` has the new keys as q and the new values as out. With vectors of 1, the
-// tensors may have any strides.
-template <class T, class Stored, int Vector>
-STILE_DEVICE void append_token(const AttentionArguments& arguments) {
-  ptx::wait_for_previous_kernel();
-  ptx::let_next_kernel_start();
-  const AttentionShape& shape = arguments.shape;
-  const auto [index, query] = tile_in_slot(shape, blockIdx.x, 1);
-  const Sequence sequence = sequence_at(shape, index);
-  if (query >= sequence.queries || index < 0 || index >= shape.sequences) return;
-  // From the length as given: a clamped one would put a token that does not fit on top of an older one.
-  const i64 key = i64{shape.lengths.data[index * shape.lengths.stride]} - sequence.queries + query;
-  if (key < 0 || key >= shape.keys) return;
-  const PageSlot at = page_slot(arguments.paging, sequence, key);
-  if (!at.exists(arguments.paging)) return;
-
-  constexpr ThreadValueLayout run = coalesced(1, Vector, 1, Vector);
-  const int head_runs = shape.head_dim / Vector;
-  for (int i = threadIdx.x; i < shape.kv_heads * head_runs; i += blockDim.x) {
-    const int head = i / head_runs, column = i % head_runs * Vector;
-    const auto move = [&, query = query](const StridedMatrix& from, const StridedMatrix& pages,
-                                         const CacheScale& scale) {
-      RegisterTile<T, run> tile;
-      copy(query_row<const T, Vector>(from, sequence, {head, query}, shape.head_dim).from(0, column), tile);
-      const auto scaled = map([divisor = scale.of(head)](T element) { return to_float(element) / divisor; }, tile);
-      copy(convert<Stored>(scaled),
-           token_row<Stored, Vector>(pages, at.page, head, at.slot, shape.head_dim, true).from(0, column));
-    };
-    move(arguments.q, arguments.k, arguments.paging.k_scale);
-    move(arguments.out, arguments.v, arguments.paging.v_scale);
+// Fetches these keys and their values into L2, with a thread to each.
+template <class T, bool Paged>
+STILE_DEVICE void prefetch_keys(const AttentionArguments& arguments, const Sequence& sequence, int kv_head, Span keys) {
+  constexpr int line = 128 / sizeof(T);
+#pragma unroll 1
+  for (int key = keys.begin + threadIdx.x; key < keys.end; key += blockDim.x) {
+    const PageSlot at =
+        Paged ? page_slot(arguments.paging, sequence, key) : PageSlot{sequence.index, sequence.k_first + key};
+    if (Paged && !at.exists(arguments.paging)) continue;
+#pragma unroll 1
+    for (int column = 0; column < arguments.shape.head_dim; column += line) {
+      ptx::prefetch_line(row_of<const T>(arguments.k, at.page, kv_head, at.slot) + column);
+      ptx::prefetch_line(row_of<const T>(arguments.v, at.page, kv_head, at.slot) + column);
+    }
   }
 }
 

@@ -1,9 +1,8 @@
 // Which queries and keys a block of the portable attention kernel takes.
 #pragma once
 
-#include "stile/device/threads.hpp"
 #include "stile/kernels/attention/portable_config.hpp"
-#include "stile/kernels/attention/scores.hpp"
+#include "stile/kernels/attention/slots.hpp"
 
 namespace stile {
 
@@ -14,7 +13,7 @@ struct GroupedTile {
   u32 first_row, group;
 
   STILE_DEVICE GroupedTile(const AttentionShape& shape, int slot) : group(shape.group()) {
-    const SlotPlace place = tile_in_slot(shape, slot, Rows, group);
+    const SlotPlace place = tile_in_own_slot(shape, slot, Rows, group);
     sequence = sequence_at(shape, place.sequence);
     first_row = place.tile * Rows;
   }
@@ -35,7 +34,7 @@ struct GroupedTile {
 struct Piece {
   int slot;
   int index, count;
-  int first_part;  // where the tile's pieces leave their results
+  int first_part;  // where the tile's pieces leave their results, if there are several
 
   // This piece's share of the tile's keys, in whole blocks.
   STILE_DEVICE Span share_of(Span keys, int block_keys) const {
@@ -45,33 +44,43 @@ struct Piece {
   }
 };
 
+// The least length from `mean` on that cuts the lanes' `blocks` into no more than `pieces`, by a whole warp. It is 0 if
+// that would be twice the mean, which rounding each count down never reaches.
+STILE_DEVICE u32 longest_piece(u32 blocks, u32 mean, u32 pieces) {
+#pragma unroll 1
+  for (u32 longest = mean; longest < 2 * mean; longest += longest / 16 + 1) {
+    if (__reduce_add_sync(~0U, (blocks + longest - 1) / longest) <= pieces) return longest;
+  }
+  return 0;
+}
+
 // Every warp works this out for itself, with a slot to each lane, which takes less time than a kernel would.
 template <class BlocksIn>
-STILE_DEVICE Piece balanced_piece(const KeySplit& split, u32 item, BlocksIn blocks_in) {
+STILE_DEVICE Piece balanced_piece(const KeySplit& split, int slots, u32 item, BlocksIn blocks_in) {
   const int lane = lane_index();
-  const auto blocks_from = [&](int first) { return first + lane < split.slots ? blocks_in(first + lane) : 0; };
+  const auto blocks_from = [&](int first) { return first + lane < slots ? blocks_in(first + lane) : 0; };
   const u32 first_blocks = blocks_from(0);
   u32 total = first_blocks;
 #pragma unroll 1
-  for (int first = warp_threads; first < split.slots; first += warp_threads) total += blocks_from(first);
+  for (int first = warp_threads; first < slots; first += warp_threads) total += blocks_from(first);
   const u32 piece_blocks = max((__reduce_add_sync(~0U, total) + split.pieces - 1) / split.pieces, split.fewest_blocks);
+  // Among few slots the longest piece decides when the kernel ends, so it is worth a search.
+  const u32 longest = slots <= warp_threads ? longest_piece(first_blocks, piece_blocks, split.pieces) : 0;
+  const u32 divisor = longest != 0 ? longest : piece_blocks, round_up = longest != 0 ? longest - 1 : 0;
 
+  // One running sum counts the pieces in its low half, and in its high half those that leave a part.
+  constexpr u32 half = 1 << 16;
   u32 before = 0;
 #pragma unroll 1
-  for (int first = 0; first < split.slots; first += warp_threads) {
+  for (int first = 0; first < slots; first += warp_threads) {
     const u32 blocks = first == 0 ? first_blocks : blocks_from(first);
-    const u32 count = first + lane < split.slots ? max(blocks / piece_blocks, 1U) : 0;
-    u32 end = count;
-#pragma unroll
-    for (int step = 1; step < warp_threads; step *= 2) {
-      const u32 earlier = __shfl_up_sync(~0U, end, step);
-      if (lane >= step) end += earlier;
-    }
-    end += before;
-    const int owner = __popc(__ballot_sync(~0U, end <= item));
+    const u32 count = first + lane < slots ? max((blocks + round_up) / divisor, 1U) : 0;
+    const u32 both = count > 1 ? count * (half + 1) : count, end = before + running_sum(both);
+    const int owner = __popc(__ballot_sync(~0U, end % half <= item));
     if (owner < warp_threads) {
-      const int start = __shfl_sync(~0U, end - count, owner);
-      return {first + owner, static_cast<int>(item) - start, static_cast<int>(__shfl_sync(~0U, count, owner)), start};
+      const u32 start = __shfl_sync(~0U, end - both, owner);
+      return {first + owner, static_cast<int>(item - start % half), static_cast<int>(__shfl_sync(~0U, count, owner)),
+              static_cast<int>(start / half)};
     }
     before = __shfl_sync(~0U, end, warp_threads - 1);
   }
@@ -87,9 +96,14 @@ STILE_DEVICE Piece piece_for(const AttentionShape& shape, const KeySplit& split,
     const Span keys = Band(shape, tile.sequence).keys_of_any({0, tile.sequence.queries});
     return tile.rows() > 0 ? min((keys.size() + BlockKeys - 1) / BlockKeys, KeySplit::most_blocks) : 0;
   };
-  if (split.rule == KeySplit::balanced) return balanced_piece(split, item, blocks_in);
+  const int slots = own_slots(shape, split.slots);
+  if (split.rule == KeySplit::balanced) {
+    if (slots > KeySplit::most_slots) return item < slots ? Piece{static_cast<int>(item), 0, 1} : Piece{};
+    return item < slots + split.pieces ? balanced_piece(split, slots, item, blocks_in) : Piece{};
+  }
   // Backwards, since a sequence's last queries see the most keys under a causal mask.
-  const int slot = split.slots - 1 - item / split.pieces, index = item % split.pieces;
+  const int slot = slots - 1 - item / split.pieces, index = item % split.pieces;
+  if (slot < 0) return {};
   const GroupedTile<Rows> tile(shape, slot);
   const int most = tile.sequence_rows() <= Rows ? split.pieces : 1;
   const int count = min(max(static_cast<int>(blocks_in(slot)) / split.fewest_blocks, 1), most);

@@ -38,7 +38,8 @@ struct PortableAttentionConfig {
 struct KeySplit {
   enum Rule {
     none,
-    // About `pieces` in all, of like lengths. Since every slot has one, there can be slots - 1 more.
+    // About `pieces` in all, of like lengths. Since every slot has one, there can be slots - 1 more, which leave no
+    // parts.
     balanced,
     // A sequence of one tile has up to `pieces`, whatever its neighbours are. The grid has that many for each slot.
     by_own_length,
@@ -55,6 +56,7 @@ struct KeySplit {
   };
 
   // To balance them, each block adds up the blocks of keys in all slots. These limits keep that short, and in 32 bits.
+  // More slots are not split.
   static constexpr int most_slots = 1 << 10, most_blocks = 1 << 21;
 
   Rule rule = none;
@@ -69,7 +71,12 @@ struct KeySplit {
 };
 
 struct PortableAttentionArguments : AttentionArguments {
+  static constexpr int most_guessed_lengths = 512;  // which fit in any stage of keys
+
   KeySplit split;
+  // The first blocks guess their piece while the previous kernel ends, and fetch this many of its keys into L2.
+  unsigned guessing_blocks = 0;
+  int prefetched_keys = 0;
 };
 
 }  // namespace stile

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "stile/kernels/attention/hopper_config.hpp"
-#include "stile/kernels/attention/sequence.hpp"
+#include "stile/kernels/attention/slots.hpp"
 
 namespace stile {
 
@@ -20,15 +20,15 @@ template <int TileQueries, int TileKeys>
 class AttentionScheduler {
  public:
   STILE_DEVICE AttentionScheduler(const AttentionShape& shape, const AttentionOrder& order)
-      : shape_(shape), order_(order) {}
+      : shape_(shape), order_(order), head_tiles_(own_slots(shape, order.head_tiles)) {}
 
   STILE_DEVICE AttentionTile next() {
-    while (claim() < order_.heads * order_.head_tiles) {
-      const u32 section_tiles = order_.section_heads * order_.head_tiles, within = index_ % section_tiles;
+    while (claim() < order_.heads * head_tiles_) {
+      const u32 section_tiles = order_.section_heads * head_tiles_, within = index_ % section_tiles;
       const u32 first_head = index_ / section_tiles * order_.section_heads;
       const u32 heads = min(order_.section_heads, order_.heads - first_head), head = first_head + within % heads;
       SlotPlace place{static_cast<int>(head / shape_.heads), static_cast<int>(within / heads)};
-      if (shape_.q_offsets.data != nullptr) place = tile_in_slot(shape_, place.tile, TileQueries);
+      if (shape_.q_offsets.data != nullptr) place = tile_in_own_slot(shape_, place.tile, TileQueries);
 
       const Sequence sequence = sequence_at(shape_, place.sequence);
       const int end = sequence.queries - place.tile * TileQueries;
@@ -41,19 +41,17 @@ class AttentionScheduler {
   }
 
  private:
+  static constexpr u32 none = ~0U;
+
   STILE_DEVICE u32 claim() {
-    if (!started_) {
-      started_ = true;
-    } else {
-      index_ = gridDim.x + (order_.counter == nullptr ? index_ : atomicAdd(order_.counter, 1));
-    }
-    return index_;
+    if (index_ == none) return index_ = blockIdx.x;
+    return index_ = gridDim.x + (order_.counter == nullptr ? index_ : atomicAdd(order_.counter, 1));
   }
 
   const AttentionShape& shape_;
   const AttentionOrder& order_;
-  u32 index_ = blockIdx.x;
-  bool started_ = false;
+  u32 head_tiles_;
+  u32 index_ = none;
 };
 
 }  // namespace stile

@@ -8,7 +8,7 @@
 // Chain<Step<Softcap, Scalar<0>>, Step<Keep, Tensor<0, bool>>>.
 #pragma once
 
-#include "stile/device/register_tile.hpp"
+#include "stile/device/ptx/math.hpp"
 #include "stile/kernels/attention/sequence.hpp"
 
 namespace stile {
@@ -47,8 +47,8 @@ template <int Slot, class T>
 struct Tensor {
   static STILE_DEVICE float load(const ScorePlace& at, const ScoreArguments& arguments) {
     const ScoreTensor& tensor = arguments.tensors[Slot];
-    const T* row = row_of<const T>(tensor, at.sequence, at.head, min(at.query, tensor.rows - 1));
-    return to_float(row[min(at.key, tensor.columns - 1) * tensor.column_stride]);
+    const T* row = row_of<const T>(tensor, at.sequence, at.head, min(at.query, tensor.last_row));
+    return to_float(row[min(at.key, tensor.last_column) * tensor.column_stride]);
   }
 };
 
@@ -108,39 +108,5 @@ struct Softcap {
 };
 
 }  // namespace scores
-
-// The query that a row of scores belongs to.
-struct QueryPlace {
-  int head, query;
-};
-
-// Turns a tile of products q . k, whose columns are the keys from `first_key` on, into what the softmax takes. Row r
-// is place_of(r), and all rows lie within `queries`. Only blocks that cross an edge of the band pay for its mask.
-template <class Change, ThreadValueLayout P, class PlaceOf>
-STILE_DEVICE void prepare_scores(RegisterTile<float, P>& tile, const AttentionArguments& arguments, float scale,
-                                 const Sequence& sequence, Span queries, PlaceOf place_of, int first_key) {
-  if constexpr (!Change::empty) {
-#pragma unroll
-    for (int value = 0; value < tile.values; ++value) {
-      const auto [head, query] = place_of(tile.row(value));
-      const ScorePlace at = score_place(sequence, head, query, first_key + tile.column(value));
-      tile.set(value, Change::apply(tile[value] * scale, at, arguments.scores));
-    }
-  }
-  const Band band(arguments.shape, sequence);
-  // Counted from this thread's first key, its others are constants.
-  const auto hide_unless = [&](auto is_seen) {
-    const int own_key = first_key + tile.column(0);
-#pragma unroll
-    for (int value = 0; value < tile.values; ++value) {
-      const Span seen = band.keys_of(place_of(tile.row(value)).query);
-      const int key = eval<columns_of(P).mode(1)>(value);
-      if (!is_seen(key, Span{seen.begin - own_key, seen.end - own_key})) tile.set(value, hidden);
-    }
-  };
-  const Span common = band.keys_of_all(queries);
-  if (first_key < common.begin) hide_unless([](int key, Span seen) { return key >= seen.begin; });
-  if (first_key + tile.columns > common.end) hide_unless([](int key, Span seen) { return key < seen.end; });
-}
 
 }  // namespace stile

@@ -10,12 +10,18 @@ struct Span {
   int begin, end;
 
   STILE_DEVICE int size() const { return max(end - begin, 0); }
+  STILE_DEVICE bool contains(int i) const { return i >= begin && i < end; }
 };
 
 struct Sequence {
   int index;
   int q_first, queries;  // rows of q
   int k_first, keys;     // rows of k and v
+};
+
+// The query that a row of scores belongs to.
+struct QueryPlace {
+  int head, query;
 };
 
 namespace detail {
@@ -45,38 +51,6 @@ STILE_DEVICE Sequence sequence_at(const AttentionShape& shape, int index) {
                         ? Span{0, detail::clamped(shape.lengths, index, shape.keys)}
                         : detail::tokens_of(shape.k_offsets, index, shape.sequences, shape.keys);
   return {index, queries.begin, queries.size(), keys.begin, keys.size()};
-}
-
-struct SlotPlace {
-  int sequence;  // from -1 to `sequences`
-  int tile;      // within the sequence; past its last for an empty slot
-};
-
-// Finds a slot among packed sequences, where sequence i starts at slot offsets[i] * token_rows / tile_rows + i + 1.
-// That leaves room for its tiles with no prefix sum.
-STILE_DEVICE SlotPlace packed_slot(const DeviceIndices& offsets, int sequences, int tokens, int slot, u32 tile_rows,
-                                   u32 token_rows = 1) {
-  int low = -1, low_slot = 0;
-  for (int high = sequences; low < high;) {
-    const int middle = (low + high + 1) / 2;
-    const int first_slot = detail::clamped(offsets, middle, tokens) * token_rows / tile_rows + middle + 1;
-    if (first_slot <= slot) {
-      low = middle, low_slot = first_slot;
-    } else {
-      high = middle - 1;
-    }
-  }
-  return {low, slot - low_slot};
-}
-
-// Slots number the tiles of `tile_rows` rows, in which a query takes `query_rows`. Packed sequences leave some empty.
-STILE_DEVICE SlotPlace tile_in_slot(const AttentionShape& shape, int slot, u32 tile_rows, u32 query_rows = 1) {
-  if (shape.q_offsets.data != nullptr) {
-    return packed_slot(shape.q_offsets, shape.sequences, shape.queries, slot, tile_rows, query_rows);
-  }
-  if (shape.queries * query_rows <= tile_rows) return {slot, 0};
-  const u32 tiles = (shape.queries * query_rows + tile_rows - 1) / tile_rows;
-  return {static_cast<int>(slot / tiles), static_cast<int>(slot % tiles)};
 }
 
 // The window of one sequence. A causal mask is a window with nothing to the right. Both ends of a span never fall as

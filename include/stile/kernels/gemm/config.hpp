@@ -53,6 +53,8 @@ struct GemmConfig {
   STILE_HD constexpr int piece_columns() const {
     return static_cast<int>(detail::gcd(out_columns(), 128 / size_of(out)));
   }
+  STILE_HD constexpr int pieces_across() const { return out_columns() / piece_columns(); }
+  STILE_HD constexpr int consumer_pieces() const { return consumer_rows() / piece_rows * pieces_across(); }
   STILE_HD constexpr SwizzledLayout out_piece() const {
     return swizzled_tile(piece_rows, piece_columns(), size_of(out), out_major);
   }
@@ -68,21 +70,32 @@ struct GemmConfig {
   }
   STILE_HD constexpr int piece_buffers() const {
     const int room = (shared_budget - stages * slot_bytes()) / (consumers * piece_bytes());
-    return static_cast<int>(
-        detail::max(2, detail::min(room, consumer_rows() / piece_rows * out_columns() / piece_columns())));
+    return static_cast<int>(detail::max(2, detail::min(room, consumer_pieces())));
   }
   STILE_HD constexpr int shared_bytes() const {
     return stages * slot_bytes() + consumers * piece_buffers() * piece_bytes();
   }
 
-  // With two consumers, each thread starts with 168 registers, and the producers hand most of theirs over.
-  STILE_HD constexpr int producer_registers() const {
-    return scale_bytes() > 0 ? 56 : sum_registers() >= 192 && grouping == Grouping::none ? 24 : 40;
+  // Whether a finished tile waits in registers, to be stored under the next one's products. See LateStore.
+  STILE_HD constexpr bool stores_late() const {
+    return consumers == 2 && !ping_pong && summation == Summation::direct && stores_by_tma() && !epilogue_by_piece &&
+           sum_registers() + out_registers() <= 192;
   }
-  STILE_HD constexpr int consumer_registers() const { return (3 * 168 - producer_registers()) / 2; }
+
+  // With two consumers, each thread starts with 168 registers, and the producers hand most of theirs over. In
+  // private mode a producer can spill with 24, so it is left so few only where the sums could not do without.
+  STILE_HD constexpr int producer_registers(bool private_mode) const {
+    const int tile_registers = sum_registers() + (stores_late() ? out_registers() : 0);
+    const bool crowded = private_mode ? tile_registers > 192 : tile_registers >= 192;
+    return scale_bytes() > 0 ? 56 : crowded && grouping == Grouping::none ? 24 : 40;
+  }
+  STILE_HD constexpr int consumer_registers(bool private_mode) const {
+    return (3 * 168 - producer_registers(private_mode)) / 2;
+  }
   STILE_HD constexpr int sum_registers() const {
     return (consumer_rows() + (summation == Summation::direct ? 0 : 64)) * tile_n / 128;
   }
+  STILE_HD constexpr int out_registers() const { return consumer_rows() * out_columns() * size_of(out) / (4 * 128); }
 
   // Refuses a config that cannot run, at compile time or on the host.
   STILE_HD constexpr bool validate() const {

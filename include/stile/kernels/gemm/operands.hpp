@@ -31,18 +31,33 @@ STILE_DEVICE void for_each_load(const Stages<config>& stages, const Work& work, 
   }
 }
 
+// As copy(), for a thread whose elements lie one step apart along one axis. Finding and bounding each by itself would
+// take longer than a short K's products.
+template <class T, ThreadValueLayout P, class Tensor>
+STILE_DEVICE void store_in_steps(const RegisterTile<T, P>& tile, const Tensor& out) {
+  constexpr Layout rows = coalesce(rows_of(P).mode(1)), columns = coalesce(columns_of(P).mode(1));
+  constexpr int down = rows.leaf(0).stride, across = columns.leaf(0).stride;
+  static_assert(rows.leaves() == 1 && columns.leaves() == 1 && down * across == 0);
+  const Tensor mine = out.from(tile.row(0), tile.column(0));
+  const int end = !mine.contains(0, 0) ? 0 : down > 0 ? mine.rows() : mine.columns();
+  const i64 step = down * mine.row_stride() + across * mine.column_stride();
+  T* pointer = mine.data;
+#pragma unroll
+  for (int value = 0; value < tile.values; ++value, pointer = ptx::opaque_global(pointer + step)) {
+    if (value * (down + across) < end) *pointer = tile[value];
+  }
+}
+
 template <GemmConfig config>
 struct Matrices {
   using Arguments = GemmArguments;
 
   // Keeps memory busy with the operands that stream from it, between the previous kernel's last loads and its end.
-  static STILE_DEVICE void prefetch_first_tile(const Stages<config>& stages, const Arguments& arguments) {
-    Work work;
-    if (!Tiles<config>(arguments.shape).next(work)) return;
+  static STILE_DEVICE void prefetch(const Stages<config>& stages, const Work& work, const Arguments& arguments) {
 #pragma unroll 1
     for (int k = 0; k < min(work.k_blocks, arguments.prefetch_blocks); ++k) {
       for_each_load(stages, work, k, arguments, [](auto from, auto to, auto sharers) {
-        if (from.eviction == Eviction::first) prefetch(from, to, sharers);
+        if (from.eviction == Eviction::first) stile::prefetch(from, to, sharers);
       });
     }
   }
@@ -68,7 +83,12 @@ struct Matrices {
 
     template <Promise promise, class Tile>
     static STILE_DEVICE void by_threads(const Tile& tile, const OutputPlace& place, const Arguments& arguments) {
-      copy(tile, place.in<typename Tile::Value, promise>(arguments.out));
+      const auto out = place.in<typename Tile::Value, promise>(arguments.out);
+      if constexpr (promise.vector > 1) {
+        copy(tile, out);
+      } else {
+        store_in_steps(tile, out);
+      }
     }
   };
 };

@@ -19,7 +19,7 @@ struct OutputPlace {
 
   // The output, or an operand of its shape, from here on.
   template <class T, Promise promise>
-  STILE_DEVICE GlobalTensor<T, 2, promise> in(const StridedMatrix& matrix) const {
+  STILE_DEVICE auto in(const StridedMatrix& matrix) const {
     T* data = static_cast<T*>(matrix.data) + batch * matrix.batch_stride + outer_batch * matrix.outer_batch_stride;
     const GlobalTensor<T, 2, promise> whole{data, {rows_end, columns_end}, {matrix.row_stride, matrix.column_stride}};
     return whole.from(row, column);
@@ -70,11 +70,13 @@ class Scheduler {
   }
 
   STILE_DEVICE bool next_in_batches(Work& work) const {
-    const u32 tiles = tiles_in(shape_.m), matrix = index_ / tiles, outer_batch = matrix / shape_.batches;
+    const u32 tiles = tiles_in(shape_.m), matrix = detail::rarely_divided(index_, tiles);
+    const u32 outer_batch = detail::rarely_divided(matrix, shape_.batches),
+              batch = matrix - outer_batch * shape_.batches;
     if (outer_batch >= shape_.outer_batches) return false;
     const int k_first = outer_batch * shape_.split_depth;
     const int depth = shape_.split_depth == 0 ? shape_.k : min(shape_.split_depth, shape_.k - k_first);
-    work = {place_of(index_ % tiles, 0, shape_.m, matrix % shape_.batches, outer_batch), k_first,
+    work = {place_of(index_ - matrix * tiles, 0, shape_.m, batch, outer_batch), k_first,
             static_cast<int>(cover(depth, tiling.depth))};
     return true;
   }
