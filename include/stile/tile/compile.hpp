@@ -18,12 +18,19 @@ namespace stile::tile {
 // What a launch has seen of one argument. A pointer is tested in bytes.
 enum class Fact : std::uint8_t { none, multiple_of_16, one };
 
+// Two pointer parameters whose arrays share memory, of which the kernel may write one.
+struct Overlap {
+  int first, second;  // in order
+  bool same_address = false;
+};
+
 // A kernel is compiled once for each of these that its launches meet.
 struct Specialization {
   std::vector<Fact> facts;  // one for each parameter
   // Some array spans 2^31 elements or more, so 32-bit arithmetic that leads to an address is done in 64 bits.
   bool wide = false;
   bool tensor_maps = true;  // false once Compiled::tensor_maps has refused a launch's arguments
+  std::vector<Overlap> overlaps = {};
 };
 
 struct Compiled {

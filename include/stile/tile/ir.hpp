@@ -34,6 +34,7 @@ struct Type {
 
   int rank() const { return static_cast<int>(shape.size()); }
   int elements() const;
+  int element_bytes() const { return is_pointer() ? 8 : size_of(element); }  // in memory
   bool is_scalar() const { return shape.empty(); }
   bool is_pointer() const { return kind == Kind::pointer; }
   bool is_bool() const { return kind == Kind::number && element == DType::boolean; }

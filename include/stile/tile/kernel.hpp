@@ -34,10 +34,10 @@ class Kernel {
   bool writes(std::size_t parameter) const;
 
   // Queues one program for each point of the grid, on the tensors' device. The kernel is compiled for the first launch
-  // with each pattern of alignments. An empty grid launches nothing.
-  void launch(Dim3 grid, std::span<const Argument> arguments, const Context& context = {}) const;
-  void launch(Dim3 grid, std::initializer_list<Argument> arguments, const Context& context = {}) const {
-    launch(grid, std::span(arguments), context);
+  // with each pattern of alignments. An empty grid launches nothing. The result lives as long as the kernel.
+  const Compiled& launch(Dim3 grid, std::span<const Argument> arguments, const Context& context = {}) const;
+  const Compiled& launch(Dim3 grid, std::initializer_list<Argument> arguments, const Context& context = {}) const {
+    return launch(grid, std::span(arguments), context);
   }
 
   // What a launch with these arguments would run. It touches no memory.

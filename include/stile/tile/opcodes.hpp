@@ -46,7 +46,8 @@
   OP(select, elementwise)          /* (condition, a, b) */ \
   OP(convert, elementwise)         /* (x) {[toward_zero]}: between number types; to bool is x != 0 */ \
   OP(bitcast, elementwise)         /* (x): between types of one size, pointers too */ \
-  OP(math, elementwise)            /* (x...) {function}: float32 or float64, by libdevice's name: "exp2", "pow" */ \
+  OP(math, elementwise)            /* (x) {function}: one instruction: sqrt, sqrt_rn, rsqrt, floor, ceil, trunc, */ \
+                                   /* rint; for float32 only, exp, exp2, fast_{rcp,log2,sin,cos,tanh} */ \
   OP(pointer_add, elementwise)     /* (pointers, offsets): in elements, of any integer type */ \
   OP(assembly, elementwise)        /* (x...) {text, constraints, pack, [impure]}: any types, one or more results */ \
   OP(hint, elementwise)            /* (x) {[multiple_of], [contiguous], [constant]}: x, with a promise per axis */ \
@@ -62,6 +63,7 @@
   \
   OP(reduce, pure)                 /* (x...) {axis}: its block combines scalars (left..., right...) */ \
   OP(scan, pure)                   /* (x...) {axis, [reverse]}: inclusive, with a block as reduce has */ \
+  OP(histogram, pure)              /* (x): of int32 on one axis; element i of the result counts those that are i */ \
   OP(dot, pure)                    /* (a, b, c) {[precision]}: c + a @ b, with two axes or three. For float32, */ \
                                    /* precision is "ieee" (the default), "tf32" or "tf32x3". */ \
   \

@@ -2,8 +2,10 @@
 
 # Every name imported here is public.
 # ruff: noqa: F401
+# mypy: implicit-reexport
 
 import sys as _sys
+import typing as _typing
 from builtins import slice, tuple
 
 from stile._core import CompileError as CompilationError
@@ -132,7 +134,6 @@ from stile.tile._types import (
     bfloat16,
     block_type,
     const,
-    constexpr,
     constexpr_function,
     dtype,
     float8e4b8,
@@ -172,6 +173,14 @@ from stile.tile.random import (
     uint_to_uniform_float,
 )
 from stile.tile.tools.tensor_descriptor import TensorDescriptor
+
+if _typing.TYPE_CHECKING:
+
+    class constexpr(_typing.Any):  # type: ignore[misc]
+        """A parameter with this annotation stands for its value, whatever type that has."""
+
+else:
+    from stile.tile._types import constexpr
 
 OutOfResources = CompilationError
 

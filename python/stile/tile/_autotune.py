@@ -23,8 +23,8 @@ class Config:
     pre_hook: Callable[[Arguments], object] | None = None
 
     def all_kwargs(self) -> Arguments:
-        options = {"num_warps": self.num_warps, "num_stages": self.num_stages, "maxnreg": self.maxnreg}
-        return {name: value for name, value in options.items() if value is not None} | self.kwargs
+        options = {"num_warps": self.num_warps, "num_stages": self.num_stages, **self.kwargs}
+        return options if self.maxnreg is None else {"maxnreg": self.maxnreg, **options}
 
 
 class _Wrapper:
@@ -41,9 +41,9 @@ class _Wrapper:
         raise NotImplementedError
 
     def _named(self, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
-        return dict(zip(self.arg_names, args, strict=False), **kwargs)
+        return dict(zip(self.arg_names, args), **kwargs)  # noqa: B905 - a keyword would slow every launch
 
-    def __getitem__(self, grid: Any) -> Callable[..., None]:
+    def __getitem__(self, grid: Any) -> Callable[..., Any]:
         return functools.partial(self.run, grid=grid)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
@@ -117,17 +117,19 @@ class Autotuner(_Wrapper):
         named = self._named(args, kwargs)
         arrays = [value for value in named.values() if hasattr(value, "dtype")]
         device = getattr(arrays[0], "device", None) if arrays else None
-        key = (*[named.get(name) for name in self.keys], *[array.dtype for array in arrays], str(device))
+        place = device if device.__hash__ else str(device)
+        key = (*map(named.get, self.keys), *[array.dtype for array in arrays], place)
         config = self.best_config = self.cache.get(key) or self._choose(key, grid, args, kwargs)
         return self._apply(config, named, kwargs)
 
     def _apply(self, config: Config, named: Arguments, kwargs: Arguments) -> Arguments:
         chosen = config.all_kwargs()
-        if twice := config.kwargs.keys() & named.keys():
-            raise InvalidArgument(f"{min(twice)} is passed to a kernel whose autotune sets it; leave it out")
+        for name in config.kwargs:
+            if name in named:
+                raise InvalidArgument(f"{name} is passed to a kernel whose autotune sets it; leave it out")
         if config.pre_hook:
             config.pre_hook(named | chosen)
-        return chosen | kwargs
+        return chosen | kwargs if kwargs else chosen
 
     def _candidates(self, args: tuple[Any, ...], kwargs: Arguments) -> list[Config]:
         configs = self.configs

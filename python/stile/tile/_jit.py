@@ -11,7 +11,6 @@ from stile._core import CompileError, InvalidArgument
 from stile._core import tile as _native
 from stile.tile import _frontend
 from stile.tile._arrays import array
-from stile.tile._source import at_source_line
 from stile.tile._types import constexpr, dtype, pointer_type
 from stile.tile._warmed import CompiledKernel
 
@@ -35,6 +34,8 @@ _IGNORED_OPTIONS = (
     "kpack",
     "sanitize_overflow",
 )
+
+_launch = _native.launch_function()
 
 
 def _row(parameter: inspect.Parameter, space: dict[str, Any]) -> tuple[Any, ...]:
@@ -77,6 +78,7 @@ class JITFunction:
         self.arg_names = list(self.signature.parameters)
         self._unspecialized = {self.arg_names[name] if isinstance(name, int) else name for name in unspecialized}
         self._debug = debug
+        self._variants: dict[int, CompiledKernel] = {}  # what launches have returned
 
     def _rows(self) -> list[tuple[Any, ...]]:
         return [_row(parameter, self.fn.__globals__) for parameter in self.signature.parameters.values()]
@@ -93,12 +95,8 @@ class JITFunction:
         rows += [(name, True, False, None, None) for name in options]
         return _native.Launcher(self.fn.__name__, rows, len(self.arg_names), _IGNORED_OPTIONS)
 
-    @functools.cached_property
-    def _launch(self) -> Callable[..., None]:
-        return self._launcher.launch
-
-    def __getitem__(self, grid: Any) -> Callable[..., None]:
-        return functools.partial(self._launch, self, grid)
+    def __getitem__(self, grid: Any) -> Callable[..., CompiledKernel]:
+        return types.MethodType(_launch, (self._launcher, self, self._variants, grid))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return _frontend.inline(self.fn, args, kwargs)
@@ -114,7 +112,8 @@ class JITFunction:
 
     def warmup(self, /, *args: Any, grid: Any = None, **kwargs: Any) -> CompiledKernel:
         """Compiles the kernel, and launches nothing."""
-        return CompiledKernel(self, args, kwargs)
+        compiled = self._launcher.compile(self, args, kwargs, False)
+        return self._described(compiled, dict(zip(self.arg_names, args, strict=False), **kwargs))
 
     def trial(self, grid: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> float | None:
         """The cost of a launch, which leaves the arrays as they were. None where nothing is timed."""
@@ -123,7 +122,7 @@ class JITFunction:
 
     def compile(self, /, *args: Any, **kwargs: Any) -> _native.Compiled:
         """The PTX that a launch with these arguments would run, and the IR after each pass."""
-        return self._launcher.compile(self, args, kwargs)
+        return self._launcher.compile(self, args, kwargs, True)
 
     def export(self, /, *args: Any, **kwargs: Any) -> str:
         """The IR for arguments of these types, as text that `Kernel.parse` and C++ read. It names no folder."""
@@ -148,9 +147,8 @@ class JITFunction:
         self._launcher.watch(list(_globals_read(self.fn, set())))
         return _native.make_kernel(function, attributes)
 
-    def _explain(self, message: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> str | None:
-        """A fault in the PTX, which inline assembly can cause, at its Python line."""
-        return at_source_line(message, self.fn.__name__, self.compile(*args, **kwargs).ptx)
+    def _described(self, compiled: _native.Compiled, given: dict[str, Any]) -> CompiledKernel:
+        return CompiledKernel(self, compiled, given)
 
     @staticmethod
     def _with_source(message: str) -> str:

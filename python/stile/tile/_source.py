@@ -52,17 +52,6 @@ def remember_source(fn: Any) -> Source:
     return _sources[fn]
 
 
-def at_source_line(message: str, name: str, ptx: str) -> str | None:
-    """A complaint about a line of the kernel's PTX, from ptxas or the simulator, as one about its Python line."""
-    found = re.search(rf"{re.escape(name)}\.ptx(?::|, line )(\d+)(?:; \w+ *)?: (.*)", message)
-    places = re.findall(r"\.loc (\d+) (\d+)", "\n".join(ptx.splitlines()[: int(found[1])])) if found else []
-    if not found or not places:
-        return None
-    number, line = places[-1]
-    escaped = re.findall(rf'\.file {number} "(.*)"', ptx)[0]
-    return f"{escaped.encode().decode('unicode_escape').encode('latin-1').decode()}:{line}: {found[2]}"
-
-
 def with_source(error: Exception) -> CompileError:
     """The error, with the text of each line that it names."""
     lines = []

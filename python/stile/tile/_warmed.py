@@ -1,4 +1,4 @@
-"""What `kernel.warmup` gives: a kernel's resources, by which host code sizes its grid."""
+"""What a launch or `kernel.warmup` gives: a kernel's resources, by which host code sizes its grid."""
 
 import functools
 import re
@@ -7,13 +7,18 @@ from collections.abc import Callable
 from typing import Any
 
 from stile._core import KernelResources, assemble
+from stile._core.tile import Compiled
+from stile._frameworks import framework_of
+
+
+def _holds_array(value: Any) -> bool:
+    return any(map(_holds_array, value)) if isinstance(value, tuple | list) else framework_of(type(value)) is not None
 
 
 class CompiledKernel:
-    """`kernel[grid](...)` takes every argument in order, or all but the constexprs. It keeps warmup's options."""
+    """`kernel[grid](...)` takes every argument in order, or all but the constexprs. It keeps its options."""
 
-    def __init__(self, jit: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        compiled = jit.compile(*args, **kwargs)
+    def __init__(self, jit: Any, compiled: Compiled, given: dict[str, Any]) -> None:
         self.name: str = jit.fn.__name__
         self.asm = {"ptx": compiled.ptx}
         self.metadata = types.SimpleNamespace(
@@ -21,8 +26,8 @@ class CompiledKernel:
         )
         self._jit = jit
         constant = {jit.arg_names[index] for index in jit.constexprs}
-        self._varying = [name for name in jit.arg_names if name not in constant]
-        given = dict(zip(jit.arg_names, args, strict=False), **kwargs)
+        # An array is passed at run time whatever its annotation, and must not be kept alive here.
+        self._varying = [name for name in jit.arg_names if name not in constant or _holds_array(given.get(name))]
         self._fixed = {name: value for name, value in given.items() if name not in self._varying}
 
     @functools.cached_property

@@ -2,7 +2,6 @@
 
 #include <utility>
 
-#include "ops/overlap.hpp"
 #include "stile/error.hpp"
 #include "support/text.hpp"
 #include "tile/ir/real_bits.hpp"
@@ -19,6 +18,7 @@ struct Packer {
   const tile::Function& function;
   const tile::Value& parameter;
   bool& wide;
+  ByteRange& reach;  // of a pointer
 
   [[noreturn]] void refuse(const std::string& given) const {
     fail<InvalidArgument>("{}: {} is {}, but the kernel takes {}", function.name(), parameter.name, given,
@@ -30,8 +30,8 @@ struct Packer {
       refuse(text("a tensor of {}", name_of(view.dtype)));
     }
     if (view.elements() != 0) {
-      const ByteRange range = byte_range(view);
-      wide |= range.end - range.begin >= narrow_elements * size_of(view.dtype);
+      reach = byte_range(view);
+      wide |= reach.end - reach.begin >= narrow_elements * size_of(view.dtype);
     }
     return reinterpret_cast<std::uintptr_t>(view.data);
   }
@@ -46,8 +46,11 @@ struct Packer {
     const tile::Type& type = parameter.type;
     if (type.is_real()) return (*this)(static_cast<double>(value));
     // Nothing says how far the array behind a bare address reaches.
-    wide |= type.is_pointer() && value != 0;
-    const int bits = type.is_pointer() ? 64 : type.is_bool() ? 1 : 8 * size_of(type.element);
+    if (type.is_pointer() && value != 0) {
+      wide = true;
+      reach = {0, 1};
+    }
+    const int bits = type.is_bool() ? 1 : 8 * type.element_bytes();
     const std::uint64_t most = ~std::uint64_t{0} >> (64 - bits + (type.is_signed() ? 1 : 0));
     const std::int64_t least = type.is_signed() ? -static_cast<std::int64_t>(most) - 1 : 0;
     if (std::cmp_less(value, least) || std::cmp_greater(value, most)) refuse(std::to_string(value));
@@ -70,15 +73,46 @@ void check_argument_count(const tile::Function& function, std::size_t given) {
   fail<InvalidArgument>("{}: got {} arguments; the kernel takes ({})", function.name(), given, names);
 }
 
-TileArguments pack_arguments(const tile::Function& function, std::span<const tile::Argument> arguments) {
+bool TileArguments::Array::overlaps(const Array& other) const {
+  return address + reach.begin < other.address + other.reach.end &&
+         other.address + other.reach.begin < address + reach.end &&
+         (address == other.address || !view || !other.view || may_overlap(*view, *other.view));
+}
+
+void TileArguments::pack(const tile::Function& function, const std::vector<bool>& written,
+                         std::span<const tile::Argument> arguments) {
   check_argument_count(function, arguments.size());
-  TileArguments packed{std::vector<std::uint64_t>(arguments.size()), {std::vector<Fact>(arguments.size())}};
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const tile::Value& parameter = *function.body().arguments[i];
-    packed.bits[i] = std::visit(Packer{function, parameter, packed.specialization.wide}, arguments[i]);
-    packed.specialization.facts[i] = fact_of(parameter.type, packed.bits[i]);
+  const tile::Values& parameters = function.body().arguments;
+  bits.resize(arguments.size());
+  specialization.facts.resize(arguments.size());
+  specialization.wide = false;
+  specialization.tensor_maps = true;
+  specialization.overlaps.clear();
+  arrays_.clear();
+  for (int i = 0; i < std::ssize(arguments); ++i) {
+    ByteRange reach{0, 0};
+    bits[i] = std::visit(Packer{function, *parameters[i], specialization.wide, reach}, arguments[i]);
+    specialization.facts[i] = fact_of(parameters[i]->type, bits[i]);
+    if (reach.begin == reach.end) continue;
+    const Array array{i, bits[i], reach, std::get_if<TensorView>(&arguments[i])};
+    for (const Array& earlier : arrays_) {
+      if (!earlier.overlaps(array) || !(written[i] || written[earlier.parameter])) continue;
+      specialization.overlaps.push_back({earlier.parameter, i, earlier.address == array.address});
+    }
+    arrays_.push_back(array);
   }
-  return packed;
+}
+
+tile::Specialization general_specialization(const tile::Function& function, const std::vector<bool>& written) {
+  const tile::Values& parameters = function.body().arguments;
+  tile::Specialization general{.facts = std::vector<Fact>(parameters.size()), .wide = true, .tensor_maps = false};
+  for (int second = 0; second < std::ssize(parameters); ++second) {
+    for (int first = 0; first < second; ++first) {
+      const bool are_arrays = parameters[first]->type.is_pointer() && parameters[second]->type.is_pointer();
+      if (are_arrays && (written[first] || written[second])) general.overlaps.push_back({first, second});
+    }
+  }
+  return general;
 }
 
 }  // namespace stile::ops

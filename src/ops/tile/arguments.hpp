@@ -6,16 +6,34 @@
 #include <vector>
 
 #include "stile/tile/kernel.hpp"
+#include "support/overlap.hpp"
 
 namespace stile::ops {
 
-struct TileArguments {
+class TileArguments {
+ public:
+  // Replaces what it held. Refuses an argument that its parameter cannot hold. `written` has a flag for each parameter.
+  void pack(const tile::Function& function, const std::vector<bool>& written,
+            std::span<const tile::Argument> arguments);
+
   std::vector<std::uint64_t> bits;  // signed integers are extended
   tile::Specialization specialization;
+
+ private:
+  struct Array {
+    int parameter;
+    std::uint64_t address;
+    ByteRange reach;
+    const TensorView* view;  // null for a bare address
+
+    bool overlaps(const Array& other) const;
+  };
+
+  std::vector<Array> arrays_;
 };
 
 void check_argument_count(const tile::Function& function, std::size_t given);
-// Refuses an argument that its parameter cannot hold.
-TileArguments pack_arguments(const tile::Function& function, std::span<const tile::Argument> arguments);
+// One that is right for any arguments.
+tile::Specialization general_specialization(const tile::Function& function, const std::vector<bool>& written);
 
 }  // namespace stile::ops

@@ -12,11 +12,14 @@ namespace {
 template <class Work>
 auto in_call(const Function& function, std::span<const Argument> given, const Context& context, const Work& work) {
   ops::check_argument_count(function, given.size());
-  std::vector<Argument> arguments(given.begin(), given.end());
-  std::vector<ops::Operand> operands;
-  operands.reserve(arguments.size());
+  // Reused, so that a warm call allocates nothing. `work` must not come here again.
+  thread_local std::pair<std::vector<Argument>, std::vector<ops::Operand>> own;
+  std::vector<Argument>& arguments = own.first;
+  std::vector<ops::Operand>& operands = own.second;
+  arguments.assign(given.begin(), given.end());
+  operands.clear();
   for (std::size_t i = 0; i < arguments.size(); ++i) {
-    // The author answers for overlaps, so none is an output.
+    // Arrays may overlap, so none is an output.
     if (auto* view = std::get_if<TensorView>(&arguments[i]))
       operands.push_back({function.body().arguments[i]->name, view});
   }
@@ -38,11 +41,13 @@ const Function& Kernel::function() const { return impl_->function(); }
 
 bool Kernel::writes(std::size_t parameter) const { return impl_->writes(parameter); }
 
-void Kernel::launch(Dim3 grid, std::span<const Argument> arguments, const Context& context) const {
+const Compiled& Kernel::launch(Dim3 grid, std::span<const Argument> arguments, const Context& context) const {
+  const Compiled* ran = nullptr;
   in_call(function(), arguments, context, [&](ops::Call& call, std::span<const Argument> placed) {
     if (context.dry_run) call.open_choice().backend = "tile";
-    ops::run_or_refuse(call, [&](const ops::Call& on) { impl_->launch(grid, placed, on); });
+    ops::run_or_refuse(call, [&](const ops::Call& on) { ran = &impl_->launch(grid, placed, on); });
   });
+  return *ran;
 }
 
 Compiled Kernel::compile(std::span<const Argument> arguments, const Context& context,
@@ -50,9 +55,14 @@ Compiled Kernel::compile(std::span<const Argument> arguments, const Context& con
   Plan plan;
   Context dry = context;
   if (!dry.dry_run) dry.dry_run = &plan;
-  return in_call(function(), arguments, dry, [&](const ops::Call& call, std::span<const Argument> placed) {
-    return impl_->compile(placed, call, observe);
+  // The observer hears afterwards, so that it is free to launch kernels.
+  std::vector<std::pair<std::string, std::string>> stages;
+  const StageObserver keep = [&](std::string_view stage, const std::string& ir) { stages.emplace_back(stage, ir); };
+  Compiled compiled = in_call(function(), arguments, dry, [&](const ops::Call& call, std::span<const Argument> placed) {
+    return impl_->compile(placed, call, observe ? keep : observe);
   });
+  for (const auto& [stage, ir] : stages) observe(stage, ir);
+  return compiled;
 }
 
 std::optional<double> Kernel::trial(Dim3 grid, std::span<const Argument> arguments, const Context& context) const {

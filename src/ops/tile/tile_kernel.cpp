@@ -1,8 +1,9 @@
 #include "ops/tile/tile_kernel.hpp"
 
-#include <algorithm>
-#include <charconv>
+#include <array>
 
+#include "ops/explain/cards.hpp"
+#include "ops/tile/blame.hpp"
 #include "runtime/compiler/cache.hpp"
 #include "stile/error.hpp"
 #include "support/text.hpp"
@@ -11,32 +12,12 @@
 namespace stile::ops {
 namespace {
 
-// The whole number after the last `marker`, or 0.
-int number_after(std::string_view words, std::string_view marker) {
-  int number = 0;
-  if (const std::size_t at = words.rfind(marker); at != std::string_view::npos) {
-    std::from_chars(words.data() + at + marker.size(), words.data() + words.size(), number);
-  }
-  return number;
-}
-
-// If ptxas or the simulator has refused a line of inline assembly, says so at the line of the kernel that holds it.
-void blame_assembly(const tile::Function& function, std::string_view ptx, std::string_view refusal) {
-  const std::size_t start = std::min(refusal.find(".ptx, line "), refusal.find(".ptx:"));
-  if (start == std::string_view::npos) return;
-  const std::string_view first = refusal.substr(start, refusal.find('\n', start) - start);
-  std::size_t end = 0;
-  for (int line = std::max(number_after(first, ".ptx, line "), number_after(first, ".ptx:")); line > 0; --line) {
-    end = std::min(ptx.find('\n', end + 1), ptx.size());
-  }
-  const std::size_t mark = ptx.rfind("\t.loc ", end), cause = first.find(": ");
-  if (mark == std::string_view::npos || cause == std::string_view::npos) return;
-  // .loc FILE LINE 0
-  const int line = number_after(ptx.substr(mark, ptx.find(" 0", mark) - mark), " ");
-  walk(function.body(), [&](const tile::Op& op) {
-    if (op.code != tile::Opcode::assembly || !op.location || op.location->line != line) return;
-    fail_at(op.location, text("this assembly is refused: {}", first.substr(cause + 2)));
-  });
+// A few bytes that stand for `key` in this process.
+std::string abbreviated(const std::string& key) {
+  static std::mutex mutex;
+  static std::unordered_map<std::string, std::size_t> known;
+  const std::lock_guard lock(mutex);
+  return std::to_string(known.try_emplace(key, known.size()).first->second);
 }
 
 }  // namespace
@@ -55,73 +36,80 @@ TileKernel::TileKernel(tile::Function function)
 }
 
 DeviceInfo TileKernel::card_for(const Call& call) const {
-  DeviceInfo card = call.card();
-  const auto capability = static_cast<int>(function_.attributes().integer("capability", card.compute_capability));
-  if (capability == card.compute_capability) return card;
-  const int shared_kilobytes = capability == 90 || capability / 10 == 10 ? 227 : capability == 80 ? 163 : 99;
-  return {text("sm_{}", capability), capability, card.sm_count, 1024 * shared_kilobytes, card.l2_bytes};
+  const DeviceInfo& card = call.card();
+  return with_capability(card, static_cast<int>(function_.attributes().integer("capability", card.compute_capability)));
 }
 
-void TileKernel::find_variant(Prepared& prepared, const Call& call) const {
+void TileKernel::find_variant(Prepared& prepared, const Call& call, const tile::StageObserver& observe) const {
   const tile::Specialization& specialization = prepared.arguments.specialization;
   std::string& key = prepared.key;
-  key.reserve(digest_.size() + specialization.facts.size() + 16);
-  key.assign(digest_).append(reinterpret_cast<const char*>(specialization.facts.data()), specialization.facts.size());
-  append_bytes(key, specialization.wide);
-  append_bytes(key, specialization.tensor_maps);
-  append_bytes(key, call.card().compute_capability);
+  const int flags = (specialization.wide ? 1 : 0) + (specialization.tensor_maps ? 2 : 0);
+  key.clear();
+  append_bytes(key, 4 * call.card().compute_capability + flags);
+  key.append(reinterpret_cast<const char*>(specialization.facts.data()), specialization.facts.size());
+  for (const auto& [first, second, same_address] : specialization.overlaps) {
+    append_bytes(key, std::array{first, same_address ? -second : second});
+  }
 
   std::unique_lock all(mutex_);
   Variant& variant = variants_[key];
   all.unlock();
   const std::lock_guard one(variant.mutex);
-  if (!variant.compiled) variant.compiled = tile::compile(function_, card_for(call), specialization);
-  prepared.compiled = &*variant.compiled;
+  if (!variant.compiled || observe) {
+    tile::Compiled compiled = tile::compile(function_, card_for(call), specialization, observe);
+    if (!variant.compiled) {
+      variant.recipe_key = abbreviated(digest_ + key);
+      variant.compiled = std::move(compiled);
+    }
+  }
+  prepared.variant = &variant;
 }
 
-TileKernel::Prepared TileKernel::prepare(std::span<const tile::Argument> arguments, const Call& call) const {
-  Prepared prepared{pack_arguments(function_, arguments)};
+TileKernel::Prepared& TileKernel::prepare(std::span<const tile::Argument> arguments, const Call& call,
+                                          const tile::StageObserver& observe) const {
+  thread_local Prepared own;
+  Prepared& prepared = own;
+  prepared.arguments.pack(function_, written_, arguments);
+  prepared.map_specs.clear();
   tile::Specialization& specialization = prepared.arguments.specialization;
   for (const int parameter : unspecialized_) specialization.facts[parameter] = tile::Fact::none;
-  if (call.general()) specialization = {std::vector<tile::Fact>(arguments.size()), true, false};
-  find_variant(prepared, call);
-  if (!prepared.compiled->tensor_maps) return prepared;
+  if (call.general()) specialization = general_specialization(function_, written_);
+  find_variant(prepared, call, observe);
+  const tile::Compiled& compiled = *prepared.variant->compiled;
+  if (!compiled.tensor_maps) return prepared;
 
-  auto maps = prepared.compiled->tensor_maps(prepared.arguments.bits);
+  auto maps = compiled.tensor_maps(prepared.arguments.bits);
   if (maps) {
-    prepared.maps = std::move(*maps);
+    prepared.map_specs = std::move(*maps);
   } else {
     specialization.tensor_maps = false;
-    find_variant(prepared, call);
+    find_variant(prepared, call, observe);
   }
   return prepared;
 }
 
 tile::Compiled TileKernel::compile(std::span<const tile::Argument> arguments, const Call& call,
                                    const tile::StageObserver& observe) const {
-  return tile::compile(function_, card_for(call), prepare(arguments, call).arguments.specialization, observe);
+  return *prepare(arguments, call, observe).variant->compiled;
 }
 
-void TileKernel::launch(Dim3 grid, std::span<const tile::Argument> arguments, const Call& call) const {
-  Prepared prepared = prepare(arguments, call);
-  if (grid.x == 0 || grid.y == 0 || grid.z == 0) return;
+const tile::Compiled& TileKernel::launch(Dim3 grid, std::span<const tile::Argument> arguments, const Call& call) const {
+  Prepared& prepared = prepare(arguments, call);
+  const tile::Compiled& compiled = *prepared.variant->compiled;
+  if (grid.x == 0 || grid.y == 0 || grid.z == 0) return compiled;
 
-  std::vector<Argument> parameters;
-  parameters.reserve(arguments.size() + prepared.maps.size());
-  for (std::size_t i = 0; i < arguments.size(); ++i) {
-    const tile::Type& type = function_.body().arguments[i]->type;
-    const int bytes = type.is_pointer() ? 8 : size_of(type.element);
-    parameters.push_back({&prepared.arguments.bits[i], static_cast<std::size_t>(bytes)});
+  std::vector<Argument>& parameters = prepared.parameters;
+  parameters.clear();
+  for (const std::uint64_t* bits = prepared.arguments.bits.data();
+       const tile::Value* parameter : function_.body().arguments) {
+    parameters.push_back({bits++, static_cast<std::size_t>(parameter->type.element_bytes())});
   }
-  std::vector<TensorMap> maps;
-  maps.reserve(prepared.maps.size());
-  for (const TensorMapSpec& spec : prepared.maps) {
-    parameters.push_back({&maps.emplace_back(call.tensor_map(spec)), sizeof(TensorMap)});
-  }
+  prepared.maps.clear();
+  for (const TensorMapSpec& spec : prepared.map_specs) prepared.maps.push_back(call.tensor_map(spec));
+  for (const TensorMap& map : prepared.maps) parameters.push_back({&map, sizeof map});
 
-  const tile::Compiled& compiled = *prepared.compiled;
   try {
-    call.launch_with({function_.name(), std::move(prepared.key),
+    call.launch_with({function_.name(), prepared.variant->recipe_key,
                       [&] {
                         return Source{compiled.ptx, function_.name() + ".ptx"};
                       }},
@@ -131,12 +119,13 @@ void TileKernel::launch(Dim3 grid, std::span<const tile::Argument> arguments, co
                       .dependent_launch = dependent_launch_},
                      parameters);
   } catch (const CompileError& refusal) {
-    blame_assembly(function_, compiled.ptx, refusal.what());
+    blame_source_line(function_, compiled.ptx, refusal.what());
     throw;
   } catch (const InvalidArgument& refusal) {
-    blame_assembly(function_, compiled.ptx, refusal.what());
+    blame_source_line(function_, compiled.ptx, refusal.what());
     throw;
   }
+  return compiled;
 }
 
 }  // namespace stile::ops

@@ -20,7 +20,7 @@ class TileKernel {
   bool writes(std::size_t parameter) const { return written_.at(parameter); }
 
   // The tensors are on the call's device, as its operands are once it has lent them to the simulator.
-  void launch(Dim3 grid, std::span<const tile::Argument> arguments, const Call& call) const;
+  const tile::Compiled& launch(Dim3 grid, std::span<const tile::Argument> arguments, const Call& call) const;
   tile::Compiled compile(std::span<const tile::Argument> arguments, const Call& call,
                          const tile::StageObserver& observe) const;
 
@@ -29,17 +29,22 @@ class TileKernel {
   struct Variant {
     std::mutex mutex;
     std::optional<tile::Compiled> compiled;
+    std::string recipe_key;
   };
 
   struct Prepared {
     TileArguments arguments;
-    std::string key = {};
-    const tile::Compiled* compiled = nullptr;
-    std::vector<TensorMapSpec> maps = {};
+    std::string key;
+    const Variant* variant = nullptr;
+    std::vector<TensorMapSpec> map_specs;
+    std::vector<TensorMap> maps;
+    std::vector<Argument> parameters;
   };
 
-  Prepared prepare(std::span<const tile::Argument> arguments, const Call& call) const;
-  void find_variant(Prepared& prepared, const Call& call) const;
+  // The result is the thread's own until its next call, so that a warm launch allocates nothing.
+  Prepared& prepare(std::span<const tile::Argument> arguments, const Call& call,
+                    const tile::StageObserver& observe = {}) const;
+  void find_variant(Prepared& prepared, const Call& call, const tile::StageObserver& observe) const;
   DeviceInfo card_for(const Call& call) const;
 
   tile::Function function_;

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "ops/overlap.hpp"
 #include "runtime/cuda/timing.hpp"
 #include "runtime/device_impl.hpp"
 #include "stile/simulator.hpp"
+#include "support/overlap.hpp"
 #include "support/statistics.hpp"
 
 namespace stile::ops {

@@ -3,7 +3,7 @@
 #include <limits>
 #include <utility>
 
-#include "ops/gemm/matrix.hpp"
+#include "ops/shapes.hpp"
 #include "ops/tile_ops/oblivious.hpp"
 #include "ops/tile_ops/shipped.hpp"
 #include "ops/tile_ops/tile_op.hpp"

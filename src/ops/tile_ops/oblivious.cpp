@@ -5,8 +5,7 @@
 #include <bit>
 #include <limits>
 
-#include "ops/gemm/matrix.hpp"
-#include "ops/gemm/product.hpp"
+#include "ops/shapes.hpp"
 #include "ops/tile_ops/shipped.hpp"
 #include "ops/tile_ops/tile_op.hpp"
 #include "ops/tile_ops/walk.hpp"

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "ops/gemm/product.hpp"
-#include "ops/overlap.hpp"
+#include "ops/shapes.hpp"
 #include "ops/tile_ops/shipped.hpp"
 #include "ops/tile_ops/tile_op.hpp"
 #include "ops/tile_ops/walk.hpp"
 #include "stile/error.hpp"
+#include "support/overlap.hpp"
 #include "support/text.hpp"
 
 namespace stile {
@@ -38,8 +38,8 @@ void require_broadcast(std::string_view name, const Dims& given, int kept, const
 
 }  // namespace
 
-void gated_activation(const TensorView& gate, const TensorView& up, const TensorView& out, const GatedOptions& options,
-                      const Context& context) {
+void gated_activation(const TensorView& gate, const TensorView& up, const TensorView& out,
+                      const GatedActivationOptions& options, const Context& context) {
   const Fixed activation = number_of("gated_activation", options.activation);
   TileOp op("gated_activation");
   const TensorView& gates = op.real("gate", gate, Operand::input_in_place);
@@ -53,8 +53,8 @@ void gated_activation(const TensorView& gate, const TensorView& up, const Tensor
   op.run(context, work, [&] { return Options{option_of(options.activation)}; });
 }
 
-void gated_activation_backward(const TensorView& gate, const TensorView& up, const GatedGradients& gradients,
-                               const GatedOptions& options, const Context& context) {
+void gated_activation_backward(const TensorView& gate, const TensorView& up, const GatedActivationGradients& gradients,
+                               const GatedActivationOptions& options, const Context& context) {
   const Fixed activation = number_of("gated_activation_backward", options.activation);
   TileOp op("gated_activation_backward");
   const TensorView& gates = op.real("gate", gate, Operand::input_in_place);

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-#include "ops/gemm/matrix.hpp"
+#include "ops/shapes.hpp"
 #include "ops/tile_ops/shipped.hpp"
 #include "ops/tile_ops/tile_op.hpp"
 #include "ops/tile_ops/walk.hpp"

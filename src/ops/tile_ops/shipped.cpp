@@ -6,10 +6,10 @@
 #include <map>
 #include <mutex>
 
-#include "ops/gemm/matrix.hpp"
-#include "ops/overlap.hpp"
+#include "ops/shapes.hpp"
 #include "ops/tile/tile_kernel.hpp"
 #include "stile/error.hpp"
+#include "support/overlap.hpp"
 #include "support/text.hpp"
 
 namespace stile::ops {

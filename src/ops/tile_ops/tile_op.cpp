@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "ops/gemm/product.hpp"
+#include "ops/card_refusal.hpp"
+#include "ops/shapes.hpp"
 #include "stile/error.hpp"
 #include "support/text.hpp"
 
@@ -15,7 +16,8 @@ struct Problem {
 };
 
 std::string refusal_of(const Problem& problem, const DeviceInfo& card) {
-  return card.compute_capability < 80 ? "needs compute capability 8.0 or later" : problem.refusal;
+  const std::string reason = portable_card_refusal(card);
+  return reason.empty() ? problem.refusal : reason;
 }
 
 }  // namespace
@@ -27,7 +29,7 @@ const TensorView& TileOp::any(std::string_view name, const TensorView& view, Ope
 }
 
 const TensorView& TileOp::real(std::string_view name, const TensorView& view, Operand::Role role) {
-  if (view.dtype != DType::bfloat16 && view.dtype != DType::float16 && view.dtype != DType::float32) {
+  if (!is_usual_float(view.dtype)) {
     refusal_ = text("{} is {}; convert it to bfloat16, float16 or float32", name, name_of(view.dtype));
   }
   return any(name, view, role);

@@ -66,7 +66,7 @@ std::string pattern_of(const Op& op, std::size_t operands) {
 }
 
 // How many elements of a type share a register.
-int sharing(const Type& type, int pack) { return type.is_bool() ? 1 : std::clamp(4 / bytes_of(type), 1, pack); }
+int sharing(const Type& type, int pack) { return type.is_bool() ? 1 : std::clamp(4 / type.element_bytes(), 1, pack); }
 
 Operand fitted(Ptx& ptx, Operand value, Width width) {
   if (value.width == width) return value;
@@ -122,7 +122,7 @@ Tiles apply_assembly(Emitter& emitter, const Op& op, const Tiles& operands, int 
       const Type& type = op.operands[k]->type;
       Operands group(operands[k].begin() + first, operands[k].begin() + std::min(first + pack, count));
       group.resize(pack, immediate(0, width_of(type)));
-      if (sharing(type, pack) > 1) group = ptx.pack(group, bytes_of(type));
+      if (sharing(type, pack) > 1) group = ptx.pack(group, type.element_bytes());
       for (const Operand input : group)
         inputs.push_back(pack > 1 || type.is_pointer() ? input : extended(ptx, input, type.element));
     }
@@ -133,7 +133,7 @@ Tiles apply_assembly(Emitter& emitter, const Op& op, const Tiles& operands, int 
       const bool is_packed = sharing(type, pack) > 1;
       while (std::ssize(results[k]) < first + pack) {
         const Operand output = fitted(ptx, *next++, is_packed ? Width::b32 : width_of(type));
-        for (const Operand element : is_packed ? ptx.unpack({&output, 1}, bytes_of(type)) : Operands{output}) {
+        for (const Operand element : is_packed ? ptx.unpack({&output, 1}, type.element_bytes()) : Operands{output}) {
           results[k].push_back(element);
         }
       }

@@ -13,7 +13,7 @@ class Variables {
   Variables(Emitter& emitter, const Op& op) : emitter_(emitter), op_(op) {
     for (const Value* result : op.results) {
       const int values = emitter.distribution(result).values();
-      const int count = is_packed(result) ? (values * bytes_of(result->type) + 3) / 4 : values;
+      const int count = is_packed(result) ? (values * result->type.element_bytes() + 3) / 4 : values;
       for (int i = 0; i < count; ++i)
         all.push_back(emitter.ptx.variable(is_packed(result) ? Width::b32 : width_of(result->type)));
       ends_.push_back(all.size());
@@ -26,7 +26,7 @@ class Variables {
     for (std::size_t i = 0; i < op_.results.size(); ++i) {
       const Value* result = op_.results[i];
       Operands elements = emitter_.get(values[values.size() - op_.results.size() + i], emitter_.distribution(result));
-      if (is_packed(result)) elements = emitter_.ptx.pack(elements, bytes_of(result->type));
+      if (is_packed(result)) elements = emitter_.ptx.pack(elements, result->type.element_bytes());
       sources.insert(sources.end(), elements.begin(), elements.end());
     }
     emitter_.ptx.assign(all, sources);
@@ -38,7 +38,7 @@ class Variables {
       const Value* result = op_.results[i];
       const Distribution held = emitter_.distribution(result);
       Operands elements(all.begin() + (i > 0 ? ends_[i - 1] : 0), all.begin() + ends_[i]);
-      if (is_packed(result)) elements = emitter_.ptx.unpack(elements, bytes_of(result->type));
+      if (is_packed(result)) elements = emitter_.ptx.unpack(elements, result->type.element_bytes());
       elements.resize(held.values());
       emitter_.set(values[values.size() - op_.results.size() + i], elements, held);
     }
@@ -48,7 +48,7 @@ class Variables {
 
  private:
   bool is_packed(const Value* value) const {
-    return is_tile(value->type) && !value->type.is_bool() && bytes_of(value->type) < 4 &&
+    return is_tile(value->type) && !value->type.is_bool() && value->type.element_bytes() < 4 &&
            emitter_.distribution(value).values() > 1;
   }
 
@@ -56,6 +56,14 @@ class Variables {
   const Op& op_;
   std::vector<std::ptrdiff_t> ends_;
 };
+
+// end - step, or the type's limit if that lies beyond it.
+Operand step_before(Ptx& ptx, Operand end, Operand step, DType dtype, bool counts_down) {
+  const std::uint64_t lowest = Type{dtype}.is_signed() ? ~std::uint64_t{0} << (8 * size_of(dtype) - 1) : 0;
+  const Operand nearest = ptx.add(step, static_cast<std::int64_t>(counts_down ? ~lowest : lowest));
+  const std::string opcode = text("{}.{}", counts_down ? "min" : "max", ptx_type(dtype));
+  return ptx.subtract(ptx.compute(end.width, opcode, {end, nearest}), step);
+}
 
 }  // namespace
 
@@ -66,25 +74,33 @@ void emit_for_loop(Emitter& emitter, const Op& op) {
   const Operand start = emitter.scalar(op.operands[0]), step = emitter.scalar(op.operands[2]);
   const Operand end = extended(ptx, emitter.scalar(op.operands[1]), dtype);
   const bool counts_down = op.operands[2]->type.is_signed() && integer_constant(op.operands[2]).value_or(1) < 0;
-  const auto goes_on = [&](Operand index) {
+  const auto is_before = [&](Operand index, Operand bound) {
     const std::string how = text("lt.{}", ptx_type(dtype));
     index = extended(ptx, index, dtype);
-    return counts_down ? ptx.compare(how, end, index) : ptx.compare(how, index, end);
+    return counts_down ? ptx.compare(how, bound, index) : ptx.compare(how, index, bound);
   };
+  // A longer step than 1 may overflow the index's type. Upward from 0 or more, the sign bit has room for that.
+  // Otherwise the index is tested before the step.
+  const bool is_long = !step.is(1) && !(counts_down && step.is(-1));
+  const bool starts_whole = integer_constant(op.operands[0]) >= 0 || defined_by(op.operands[0], Opcode::program_id);
+  const bool has_room = starts_whole && !counts_down && (dtype == DType::int32 || dtype == DType::int64);
+  const Operand last = step_before(ptx, end, extended(ptx, step, dtype), dtype, counts_down);
 
   const Variables variables(emitter, op);
   variables.assign(op.operands);
   const Operand index = ptx.copy_of(start);
   Operands carried = variables.all;
   carried.push_back(index);
-  emitter.when(goes_on(start), [&] {
+  emitter.when(is_before(start, end), [&] {
     emitter.repeat(carried, [&] {
       emitter.set_scalar(body.arguments[0], index);
       variables.bind(body.arguments);
       emitter.emit_ops(body);
       variables.assign(body.results);
+      const Operand goes_on = is_before(index, last);
       ptx.assign({index}, {ptx.add(index, step)});
-      return goes_on(index);
+      if (is_long && has_room) return ptx.compare(text("lt.u{}", bits_of(index.width)), index, end);
+      return is_long ? goes_on : is_before(index, end);
     });
   });
   variables.bind(op.results);

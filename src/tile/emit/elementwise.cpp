@@ -7,16 +7,14 @@
 #include "support/text.hpp"
 #include "tile/emit/numbers.hpp"
 #include "tile/emit/ops.hpp"
+#include "tile/ir/kinds.hpp"
 #include "tile/passes/constants.hpp"
 
 namespace stile::tile {
 namespace {
 
-using enum Opcode;
-
-bool is_comparison(Opcode code) { return code >= equal && code <= less_equal; }
-
 std::string relation(Opcode code, DType dtype) {
+  using enum Opcode;
   const std::string_view unequal = Type{dtype}.is_real() ? "neu" : "ne";
   return text("{}.{}",
               code == equal       ? "eq"
@@ -38,6 +36,7 @@ Operands each(const Tiles& operands, const Function& function) {
 }
 
 Operand on_integers(Ptx& ptx, Opcode code, DType dtype, Operand a, Operand b) {
+  using enum Opcode;
   const auto exact = [&](Operand x) { return extended(ptx, x, dtype); };
   const auto typed = [&](std::string_view name, const Operands& inputs) {
     return ptx.compute(a.width, text("{}.{}", name, ptx_type(dtype)), inputs);
@@ -101,6 +100,7 @@ Operand math_function(Ptx& ptx, const Op& op, DType dtype, Operand x) {
       {"sqrt", {"sqrt.approx.f32", "sqrt.rn.f64"}},
       {"sqrt_rn", {"sqrt.rn.f32", "sqrt.rn.f64"}},
       {"rsqrt", {"rsqrt.approx.f32", "rsqrt.approx.f64"}},
+      {"fast_rcp", {"rcp.approx.ftz.f32", ""}},
       {"fast_log2", {"lg2.approx.f32", ""}},
       {"fast_sin", {"sin.approx.f32", ""}},
       {"fast_cos", {"cos.approx.f32", ""}},
@@ -119,6 +119,7 @@ Operand math_function(Ptx& ptx, const Op& op, DType dtype, Operand x) {
 
 // With no type.
 std::string_view real_opcode(const Op& op, DType dtype) {
+  using enum Opcode;
   const bool propagates = op.attributes.flag("propagate_nan") && dtype != DType::float64;
   switch (op.code) {
     case add: return "add.rn";
@@ -135,6 +136,7 @@ std::string_view real_opcode(const Op& op, DType dtype) {
 
 // Two at a time.
 Operands on_halves(Emitter& emitter, const Op& op, DType dtype, Tiles operands) {
+  using enum Opcode;
   Ptx& ptx = emitter.ptx;
   const std::size_t count = operands[0].size();
   std::string_view opcode = real_opcode(op, dtype);
@@ -154,6 +156,7 @@ Operands on_halves(Emitter& emitter, const Op& op, DType dtype, Tiles operands) 
 }
 
 Operands on_reals(Emitter& emitter, const Op& op, DType dtype, Tiles operands) {
+  using enum Opcode;
   Ptx& ptx = emitter.ptx;
   const bool is_native = size_of(dtype) >= 4 || (size_of(dtype) == 2 && op.code != divide && !is_comparison(op.code));
   if (const DType wider = op.code == remainder ? DType::float64 : is_native ? dtype : DType::float32; wider != dtype) {
@@ -178,7 +181,7 @@ Operands on_reals(Emitter& emitter, const Op& op, DType dtype, Tiles operands) {
 // Narrow elements that share a condition are selected a word at a time.
 Operands choose(Ptx& ptx, const Type& type, const Tiles& operands) {
   const Operands& conditions = operands[0];
-  const int bytes = bytes_of(type);
+  const int bytes = type.element_bytes();
   const std::size_t group = bytes < 4 && !type.is_bool() ? 4 / bytes : 1;
   bool shares = group > 1 && conditions.size() % group == 0;
   for (std::size_t i = 0; shares && i < conditions.size(); ++i) shares = conditions[i] == conditions[i - i % group];
@@ -192,6 +195,7 @@ Operands choose(Ptx& ptx, const Type& type, const Tiles& operands) {
 }  // namespace
 
 Tiles apply_elementwise(Emitter& emitter, const Op& op, const Tiles& operands, int count) {
+  using enum Opcode;
   Ptx& ptx = emitter.ptx;
   const Type& type = op.result()->type;
   switch (op.code) {

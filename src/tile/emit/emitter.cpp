@@ -2,9 +2,9 @@
 
 #include "stile/layout/layout.hpp"
 #include "support/text.hpp"
-#include "tile/emit/numbers.hpp"
 #include "tile/emit/ops.hpp"
 #include "tile/emit/shared_tiles.hpp"
+#include "tile/ir/kinds.hpp"
 #include "tile/passes/passes.hpp"
 #include "tile/tensor/tensor.hpp"
 
@@ -30,7 +30,7 @@ void Emitter::emit_kernel() {
   ptx.add_directive(text(".reqntid {}", unit.result.threads));
   if (const std::int64_t registers = unit.function.attributes().integer("max_registers", 0); registers > 0) {
     // With more than its share of the SM's registers, the block could not be launched.
-    const int share = std::min(255, 65536 / ((unit.result.threads + 127) / 128 * 128) / 8 * 8);
+    const int share = std::min(255, register_share(unit.result.threads));
     ptx.add_directive(text(".maxnreg {}", std::min<std::int64_t>(registers, share)));
   }
   begin_tensor_kernel(*this);
@@ -48,7 +48,7 @@ void Emitter::emit_kernel() {
 void Emitter::load_parameters() {
   for (const Value* parameter : unit.function.body().arguments) {
     const Type& type = parameter->type;
-    const int bits = 8 * bytes_of(type);
+    const int bits = 8 * type.element_bytes();
     const char kind = type.is_real() ? bits >= 32 ? 'f' : 'b' : type.is_signed() ? 's' : 'u';
     const std::string own = is_identifier(parameter->name) ? parameter->name : std::to_string(parameter->id);
     const std::string name = text("{}_param_{}", unit.function.name(), own);
@@ -94,7 +94,7 @@ void Emitter::emit_op(const Op& op) {
       return;
     default: break;
   }
-  if (op.code == Opcode::dot || op.code > Opcode::pin) return emit_tensor_op(*this, op);
+  if (is_tensor_op(op.code)) return emit_tensor_op(*this, op);
   if (is_tile(op.result()->type) && !assignment.held[op.result()->id]) return;
   const Distribution held = distribution(op.result());
   Tiles results = evaluate(*this, op, held);

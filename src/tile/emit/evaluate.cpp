@@ -77,6 +77,7 @@ Tiles evaluate(Emitter& emitter, const Op& op, const Distribution& wanted) {
     case Opcode::join: return {join(emitter, op, wanted)};
     case Opcode::split: return split(emitter, op, wanted);
     case Opcode::gather: return {gather(emitter, op, wanted)};
+    case Opcode::histogram: return {histogram(emitter, op, wanted)};
     default: break;
   }
   Tiles operands;

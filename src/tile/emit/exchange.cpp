@@ -85,10 +85,6 @@ Distribution with_shape(const Distribution& distribution, const Shape& shape) {
                                        : Distribution(shape, distribution.padded(), distribution.layout());
 }
 
-int allocated_bytes(const SwizzledLayout& layout, int bytes) {
-  return (static_cast<int>(layout.cosize()) * bytes + 15) / 16 * 16;
-}
-
 Operands in_rounds(Emitter& emitter, const Operands& elements, const Distribution& from, const Distribution& to,
                    const ExchangeLayouts& layouts, int bytes) {
   const SharedBuffer buffer = emitter.memory.allocate(round_bytes / 2, 128);
@@ -109,13 +105,13 @@ Operands shuffle(Ptx& ptx, std::string_view mode, const Operands& elements, cons
   const std::string pattern =
       text("shfl.sync.{}.b32 $0, $1, {}, {}, -1", mode, lane.is_constant() ? std::to_string(lane.offset) : "$2",
            mode == "up" ? 0 : warp_size - 1);
-  Operands words = ptx.pack(to_stored(ptx, elements, type), bytes_of(type));
+  Operands words = ptx.pack(to_stored(ptx, elements, type), type.element_bytes());
   for (Operand& word : words) {
     if (word.is_constant()) continue;
     const Operand source = std::exchange(word, ptx.variable(Width::b32));
     ptx.emit_if_used(pattern, {word}, lane.is_constant() ? Operands{source} : Operands{source, lane});
   }
-  Operands results = ptx.unpack(words, bytes_of(type));
+  Operands results = ptx.unpack(words, type.element_bytes());
   results.resize(elements.size());
   return from_stored(ptx, results, type);
 }
@@ -135,7 +131,7 @@ Tiles exchange(Emitter& emitter, const Tiles& tiles, std::span<const Type> types
   std::vector<ExchangeLayouts> layouts;
   std::vector<SharedBuffer> buffers(tiles.size());
   for (std::size_t i = 0; i < tiles.size(); ++i) {
-    const int bytes = bytes_of(types[i]);
+    const int bytes = types[i].element_bytes();
     layouts.push_back(choose_exchange_layouts(writer, reader, box, bytes, shared_stores(emitter, writer),
                                               SharedInstructions::matrices));
     const Operands stored = to_stored(emitter.ptx, tiles[i], types[i]);
@@ -151,7 +147,7 @@ Tiles exchange(Emitter& emitter, const Tiles& tiles, std::span<const Type> types
   for (std::size_t i = 0; i < tiles.size(); ++i) {
     if (buffers[i].id >= 0) {
       emitter.memory.access(buffers[i], Access::read);
-      results[i] = load_shared(emitter, reader, buffers[i].address, layouts[i].read, bytes_of(types[i]));
+      results[i] = load_shared(emitter, reader, buffers[i].address, layouts[i].read, types[i].element_bytes());
     }
     results[i] = from_stored(emitter.ptx, results[i], types[i]);
   }
@@ -164,35 +160,6 @@ Operands redistribute(Emitter& emitter, const Operands& elements, const Type& ty
   if (from.thread_digits() == to.thread_digits()) return rename(elements, from, to);
   if (std::optional<Operands> shuffled = by_shuffles(emitter, elements, type, from, to)) return std::move(*shuffled);
   return exchange(emitter, {elements}, {&type, 1}, from, to).front();
-}
-
-// An index outside the axis gives 0.
-Operands gather(Emitter& emitter, const Op& op, const Distribution& wanted) {
-  Ptx& ptx = emitter.ptx;
-  const Type& type = op.operands[0]->type;
-  const int axis = static_cast<int>(op.attributes.integer("axis")), bytes = bytes_of(type);
-  const Distribution source = emitter.distribution(op.operands[0]);
-  const Operands stored = to_stored(ptx, emitter.get(op.operands[0], source), type);
-  const Operands indices =
-      convert(ptx, 0, emitter.get(op.operands[1], wanted), op.operands[1]->type.element, DType::int32);
-
-  const SwizzledLayout layout = compact_layout(type.shape, type.rank() - 1);
-  const SharedBuffer buffer = emitter.memory.allocate(allocated_bytes(layout, bytes));
-  emitter.memory.access(buffer, Access::write);
-  store_shared(emitter, stored, source, buffer.address, layout, bytes);
-  emitter.memory.access(buffer, Access::read);
-  Operands results;
-  for (int value = 0; value < wanted.values(); ++value) {
-    Operand address = buffer.address;
-    for (int other = 0; other < type.rank(); ++other) {
-      const Operand at = other == axis ? indices[value] : emitter.coordinate(wanted, value, other);
-      address = ptx.add(address, ptx.multiply(at, layout.layout.leaf(other).stride * bytes));
-    }
-    const Operand guard = ptx.bit_and(emitter.is_inside(wanted, value),
-                                      ptx.compare("lt.u32", indices[value], immediate(type.shape[axis])));
-    results.push_back(load_vector(ptx, "ld.shared", address, {immediate(0, stored[0].width)}, bytes, guard)[0]);
-  }
-  return from_stored(ptx, results, type);
 }
 
 }  // namespace stile::tile

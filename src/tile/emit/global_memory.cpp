@@ -155,7 +155,7 @@ void emit_load(Emitter& emitter, const Op& op) {
   access.announce(Access::read, once);
   for (const std::vector<int>& vector : access.vectors) {
     const Operands loaded = load_vector(ptx, opcode, access.operands[0][vector[0]], pick(elements, vector),
-                                        bytes_of(access.type), access.guard(vector[0], once));
+                                        access.type.element_bytes(), access.guard(vector[0], once));
     for (std::size_t i = 0; i < vector.size(); ++i) elements[vector[i]] = loaded[i];
   }
   elements = from_stored(ptx, elements, access.type);
@@ -168,8 +168,8 @@ void emit_store(Emitter& emitter, const Op& op) {
   const Operands elements = to_stored(emitter.ptx, access.operands[1], access.type);
   access.announce(Access::write, true);
   for (const std::vector<int>& vector : access.vectors) {
-    store_vector(emitter.ptx, opcode, access.operands[0][vector[0]], pick(elements, vector), bytes_of(access.type),
-                 access.guard(vector[0], true));
+    store_vector(emitter.ptx, opcode, access.operands[0][vector[0]], pick(elements, vector),
+                 access.type.element_bytes(), access.guard(vector[0], true));
   }
 }
 
@@ -182,7 +182,8 @@ void emit_atomic(Emitter& emitter, const Op& op) {
   // With its result unused, it has nothing to acquire.
   const bool only_writes =
       emitter.uses(op.result()) == 0 && operation != "cas" && operation != "exch" && order != "acquire";
-  const bool releases = order == "release" || order == "acq_rel", is_half = size_of(dtype) == 2 && operation == "add";
+  const bool releases = order == "release" || order == "acq_rel",
+             adds_halves = size_of(dtype) == 2 && operation == "add";
   const std::string_view scope = op.attributes.text("scope");
   // A tile's own updates need no order among themselves, so one fence on each side serves them all.
   const bool uses_fences = access.vectors.size() > 1;
@@ -200,19 +201,19 @@ void emit_atomic(Emitter& emitter, const Op& op) {
   for (const std::vector<int>& vector : access.vectors) {
     const Operand address = access.operands[0][vector[0]], guard = access.guard(vector[0], true);
     Operands inputs = pick(access.operands[1], vector), outputs;
-    if (is_half && dtype == DType::bfloat16 && emitter.compute_capability() < 90) {
+    if (adds_halves && dtype == DType::bfloat16 && emitter.compute_capability() < 90) {
       old[vector[0]] = add_by_swapping(emitter, prefix, address, inputs[0], guard);
       continue;
     }
-    const bool is_paired = is_half && vector.size() > 1;
+    const bool is_paired = adds_halves && vector.size() > 1;
     if (is_paired) inputs = ptx.pack(inputs, 2);
     const std::size_t count = inputs.size();
     for (std::size_t i = 0; i < count && !only_writes; ++i)
       outputs.push_back(ptx.copy_of(immediate(0, inputs[i].width)));
     const int next = static_cast<int>(outputs.size());
     std::string pattern =
-        text("{}{}.{}{}{}.{}{} {}[${}], {}", only_writes ? "red" : "atom", prefix, operation, is_half ? ".noftz" : "",
-             count > 1 ? text(".v{}", count) : "", type, is_paired ? "x2" : "",
+        text("{}{}.{}{}{}.{}{} {}[${}], {}", only_writes ? "red" : "atom", prefix, operation,
+             adds_halves ? ".noftz" : "", count > 1 ? text(".v{}", count) : "", type, is_paired ? "x2" : "",
              only_writes ? "" : listed(0, count) + ", ", next, listed(next + 1, count));
     inputs.insert(inputs.begin(), address);
     if (op.code == Opcode::compare_and_swap) {

@@ -17,9 +17,9 @@ std::vector<int> united(const std::vector<int>& a, const std::vector<int>& b) {
   return both;
 }
 
-int round_up(int value, int multiple) { return (value + multiple - 1) / multiple * multiple; }
-
-std::string barrier_of(ThreadGroup group) { return text("bar.sync {}, {}", group.barrier, group.threads()); }
+std::string barrier_of(ThreadGroup group) {
+  return group.warps == 1 ? "bar.warp.sync -1" : text("bar.sync {}, {}", group.barrier, group.threads());
+}
 
 }  // namespace
 
@@ -124,7 +124,7 @@ int MemoryPlan::place_buffers(int limit) {
                  "or fewer stages",
                  total, order.front()->bytes, limit));
   } catch (const CompileError& error) {
-    throw SharedMemoryExceeded(error.what(), total - limit);
+    throw SharedMemoryExceeded(error.what());
   }
 }
 
@@ -142,8 +142,8 @@ bool MemoryPlan::conflict(const Event& earlier, const Event& later) const {
           earlier.access != Access::read && later.access != Access::read && !a.is_scattered && !b.is_scattered;
       return !are_alike || (a.pointers != b.pointers && !are_blocks);
     }
-    // Two parameters may name one array. Its like tiles must then have like owners.
-    const bool may_alias = !earlier.origin || !later.origin || earlier.origin->type == later.origin->type;
+    // A pointer of unknown origin may be into a parameter's array. Like tiles must then have like owners.
+    const bool may_alias = !earlier.origin || !later.origin;
     return may_alias && are_exclusive && !are_alike && a.distribution.shape() == b.distribution.shape();
   }
   const Buffer &a = buffers_[earlier.buffer], &b = buffers_[later.buffer];

@@ -26,8 +26,7 @@ struct Owners {
 };
 
 struct SharedMemoryExceeded : CompileError {
-  SharedMemoryExceeded(const std::string& message, int excess) : CompileError(message), excess_bytes(excess) {}
-  int excess_bytes;
+  using CompileError::CompileError;
 };
 
 class MemoryPlan {

@@ -38,7 +38,7 @@ std::pair<Operands, std::string> printable(Emitter& emitter, const Operands& ele
   };
   if (type.is_pointer()) return {elements, "%p"};
   if (in_hex && !type.is_bool()) {
-    const int bytes = bytes_of(type);
+    const int bytes = type.element_bytes();
     const DType bits = bytes == 1   ? DType::uint8
                        : bytes == 2 ? DType::uint16
                        : bytes == 4 ? DType::uint32

@@ -5,13 +5,11 @@
 #include <cmath>
 
 #include "support/text.hpp"
+#include "tile/ir/kinds.hpp"
 #include "tile/ir/real_bits.hpp"
 
 namespace stile::tile {
 namespace {
-
-bool is_float8(DType dtype) { return dtype == DType::float8_e4m3fn || dtype == DType::float8_e5m2; }
-bool is_half(DType dtype) { return dtype == DType::float16 || dtype == DType::bfloat16; }
 
 struct Converter {
   Ptx& ptx;
@@ -35,9 +33,9 @@ struct Converter {
 
   // For a card with no instruction, and for rounding toward zero. It saturates, as the instruction does.
   Operand encode_float8(Operand x, DType to) const {
-    const sim::numerics::Format format = format_of(to);
+    const numerics::Format format = format_of(to);
     const int dropped = 23 - format.fraction_bits;
-    const Operand largest = real_immediate(sim::numerics::decode(format, format.max_finite()));
+    const Operand largest = real_immediate(numerics::decode(format, format.max_finite()));
     const Operand size = word("min.f32", {word("abs.f32", {x}), largest});
     Operand normal = ptx.add(size, -(std::int64_t{127 - format.bias()} << 23));
     if (rounding == ".rn") {
@@ -132,6 +130,9 @@ struct Converter {
       const std::string how = text("{}.{}", source.is_real() ? "neu" : "ne", ptx_type(from));
       return each(elements, [&](Operand x) { return ptx.compare(how, extended(ptx, x, from), immediate(0, x.width)); });
     }
+    // Only 32-bit integers become reals at full speed, and only float32. One that float32 rounds is beyond float16.
+    if (to == DType::float16 && size_of(from) <= 4) return through(DType::float32, elements, from, to);
+    if (to == DType::float32 && size_of(from) == 2) return through(DType::int32, elements, from, to);
     if (target.is_real()) return plain(elements, rounding, from, to);
     if (source.is_real()) {
       return size_of(to) < 4 ? through(DType::int32, elements, from, to) : plain(elements, ".rzi", from, to);

@@ -7,8 +7,6 @@ namespace stile::tile {
 
 // As "f32", "s64", "bf16". Integers of 8 bits are worked on as 32.
 std::string_view ptx_type(DType dtype);
-// In memory.
-inline int bytes_of(const Type& type) { return type.is_pointer() ? 8 : size_of(type.element); }
 
 // An 8-bit integer with all 32 bits of its register right. Other types pass through.
 Operand extended(Ptx& ptx, Operand element, DType dtype);

@@ -34,6 +34,7 @@ Operands shuffle(Ptx& ptx, std::string_view mode, const Operands& elements, cons
 Tiles exchange(Emitter& emitter, const Tiles& tiles, std::span<const Type> types, const Distribution& from,
                const Distribution& to);
 Operands gather(Emitter& emitter, const Op& op, const Distribution& wanted);
+Operands histogram(Emitter& emitter, const Op& op, const Distribution& wanted);
 
 // One instruction that moves neighbouring elements of `bytes` each. `opcode` is as "ld.global", and gains the type.
 // Where `guard` is false, a load gives `otherwise`.

@@ -59,7 +59,12 @@ Operand Ptx::multiply(Operand a, Operand b) {
   if (!a.is_constant() && !b.is(1)) {
     const std::int64_t limit = state_->limit_of(a);
     const bool is_small = limit > 0 && b.offset > 0 && b.offset < largest_limit;
-    product = bounded(compute(a.width, opcode, {product, b}), is_small ? (limit - 1) * b.offset + 1 : 0);
+    // ptxas would redo a 64-bit product that is lifted out of a loop, fused with the sum that it goes into.
+    const bool shifts = a.width == Width::b64 && b.offset > 0 && std::has_single_bit(bits(b)) &&
+                        state_->region_for({product}) != state_->open.back();
+    product = shifts ? compute(a.width, "shl.b64", {product, immediate(std::countr_zero(bits(b)))})
+                     : compute(a.width, opcode, {product, b});
+    product = bounded(product, is_small ? (limit - 1) * b.offset + 1 : 0);
   }
   return displaced(product, bits(a) * bits(b));
 }

@@ -27,7 +27,7 @@ void OpCheck::counts(std::size_t least_operands, std::size_t most_operands, std:
                      std::size_t blocks) const {
   if (op.operands.size() < least_operands) that(false, text("at least {} operands", least_operands));
   if (op.operands.size() > most_operands) that(false, text("at most {} operands", most_operands));
-  if (results != any && op.results.size() != results) that(false, text("{} results", results));
+  if (results != any_count && op.results.size() != results) that(false, text("{} results", results));
   if (op.blocks.size() != blocks) that(false, text("{} blocks", blocks));
 }
 

@@ -9,9 +9,9 @@
 
 namespace stile::tile {
 
-struct OpCheck {
-  static constexpr std::size_t any = ~std::size_t{0};
+inline constexpr std::size_t any_count = ~std::size_t{0};
 
+struct OpCheck {
   const Op& op;
 
   const Type& operand(std::size_t i) const { return op.operands[i]->type; }

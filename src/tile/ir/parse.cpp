@@ -3,10 +3,10 @@
 #include <cctype>
 #include <charconv>
 
-#include "runtime/compiler/compiler.hpp"
 #include "stile/error.hpp"
 #include "stile/tile/ir.hpp"
 #include "support/text.hpp"
+#include "support/text_file.hpp"
 #include "tile/ir/text_form.hpp"
 
 namespace stile::tile {
@@ -246,7 +246,7 @@ class Parser {
 }  // namespace
 
 Function parse(std::string_view text, std::string_view name) {
-  Function function = Parser(detail::plain_text(text, name), name).parse();
+  Function function = Parser(plain_text(text, name), name).parse();
   try {
     verify(function);
   } catch (const CompileError& error) {

@@ -4,17 +4,14 @@
 
 #include "stile/error.hpp"
 #include "support/text.hpp"
+#include "tile/ir/kinds.hpp"
 #include "tile/ir/op_check.hpp"
 
 namespace stile::tile {
 namespace {
 
-using enum Opcode;
-constexpr std::size_t any = OpCheck::any;
-
 bool in_registers(const Type& type) { return type.kind == Type::Kind::number || type.is_pointer(); }
 bool is_index(const Type& type) { return type.is_integer() && type.is_scalar(); }
-int bytes_of(const Type& type) { return type.is_pointer() ? 8 : size_of(type.element); }
 
 Shape without(Shape shape, int axis) {
   shape.erase(shape.begin() + axis);
@@ -22,6 +19,7 @@ Shape without(Shape shape, int axis) {
 }
 
 void check_source(const OpCheck& c) {
+  using enum Opcode;
   c.counts(0, 1);
   const Type& type = c.result();
   if (c.op.code == constant) {
@@ -37,6 +35,7 @@ void check_source(const OpCheck& c) {
 }
 
 void check_shape_change(const OpCheck& c) {
+  using enum Opcode;
   const Opcode code = c.op.code;
   c.counts(code == join || code == gather ? 2 : 1, code == split ? 2 : 1);
   const Type& from = c.operand(0);
@@ -79,11 +78,12 @@ void check_shape_change(const OpCheck& c) {
 }
 
 void check_arithmetic(const OpCheck& c, std::size_t operands) {
+  using enum Opcode;
   c.counts(operands, 1);
   const Opcode code = c.op.code;
   const Type& type = c.operand(0);
   for (std::size_t i = 1; i < operands; ++i) c.that(c.operand(i) == type, "operands of one type");
-  if (code >= equal && code <= less_equal) return c.gives(type.with_element(DType::boolean));
+  if (is_comparison(code)) return c.gives(type.with_element(DType::boolean));
   if (code >= bit_and && code <= bit_xor) {
     c.that(type.is_integer() || type.is_bool(), "integers or bool");
   } else if (code == shift_left || code == shift_right || code == multiply_high) {
@@ -98,6 +98,7 @@ void check_arithmetic(const OpCheck& c, std::size_t operands) {
 }
 
 void check_elementwise(const OpCheck& c) {
+  using enum Opcode;
   const Attributes& attributes = c.op.attributes;
   c.that(!c.op.results.empty(), "a result");
   for (const Values* values : {&c.op.operands, &c.op.results}) {
@@ -117,14 +118,15 @@ void check_elementwise(const OpCheck& c) {
     case convert: c.counts(1, 1); return c.that(!c.operand(0).is_pointer() && !c.result().is_pointer(), "numbers");
     case bitcast:
       c.counts(1, 1);
-      return c.that(bytes_of(c.operand(0)) == bytes_of(c.result()) && c.operand(0).is_bool() == c.result().is_bool(),
-                    "types of one size");
+      return c.that(
+          c.operand(0).element_bytes() == c.result().element_bytes() && c.operand(0).is_bool() == c.result().is_bool(),
+          "types of one size");
     case pointer_add:
       c.counts(2, 1);
       c.that(c.operand(0).is_pointer() && c.operand(1).is_integer(), "pointers and integers");
       return c.gives(c.operand(0));
     case assembly:
-      c.counts(0, any, any);
+      c.counts(0, any_count, any_count);
       attributes.text("text");
       attributes.text("constraints");
       return c.that(attributes.integer("pack") >= 1 && attributes.integer("pack") <= 64, "a pack from 1 to 64");
@@ -142,11 +144,12 @@ void check_elementwise(const OpCheck& c) {
 }
 
 void check_pointer_access(const OpCheck& c) {
+  using enum Opcode;
   const Opcode code = c.op.code;
   c.counts(code == load ? 1 : code == compare_and_swap ? 3 : 2, 3, code == store ? 0 : 1);
   c.that(c.operand(0).is_pointer(), "pointers");
   const Type values = c.operand(0).with_element(c.operand(0).element);
-  const std::size_t mask = code == load ? 1 : code == compare_and_swap ? any : 2;
+  const std::size_t mask = code == load ? 1 : code == compare_and_swap ? any_count : 2;
   for (std::size_t i = 1; i < c.op.operands.size(); ++i) {
     if (i == mask) {
       c.that(c.operand(i) == values.with_element(DType::boolean), "a mask of bool, in the pointers' shape");
@@ -166,8 +169,9 @@ void check_pointer_access(const OpCheck& c) {
 }
 
 void check_tile_access(const OpCheck& c) {
+  using enum Opcode;
   const bool loads = c.op.code == load_tile;
-  c.counts(4, any, loads ? 1 : 0);
+  c.counts(4, any_count, loads ? 1 : 0);
   const Type& tile = loads ? c.result() : c.op.operands.back()->type;
   const std::size_t indices = 3 * tile.shape.size();
   c.that(c.op.operands.size() == indices + (loads ? 1 : 2), "an extent, a stride and an origin for each axis");
@@ -179,8 +183,9 @@ void check_tile_access(const OpCheck& c) {
 }
 
 void check_combining(const OpCheck& c) {
+  using enum Opcode;
   const std::size_t count = c.op.operands.size();
-  c.counts(1, any, count, 1);
+  c.counts(1, any_count, count, 1);
   const Shape& shape = c.operand(0).shape;
   const int axis = c.axis(c.operand(0).rank());
   const Block& block = c.op.blocks[0];
@@ -209,10 +214,11 @@ void check_dot(const OpCheck& c) {
 }
 
 void check_control(const OpCheck& c) {
+  using enum Opcode;
   const Op& op = c.op;
   const Type condition{DType::boolean};
   if (op.code == branch) {
-    c.counts(1, 1, any, 2);
+    c.counts(1, 1, any_count, 2);
     c.that(c.operand(0) == condition, "one bool");
     for (const Block& block : op.blocks) {
       c.same_types(block.arguments, {}, "block arguments");
@@ -221,7 +227,7 @@ void check_control(const OpCheck& c) {
     return;
   }
   const std::size_t bounds = op.code == for_loop ? 3 : 0;
-  c.counts(bounds, any, any, op.code == for_loop ? 1 : 2);
+  c.counts(bounds, any_count, any_count, op.code == for_loop ? 1 : 2);
   Values carried(op.operands.begin() + bounds, op.operands.end());
   c.same_types(op.results, carried, "results");
   c.same_types(op.blocks.back().results, carried, "block results");
@@ -237,6 +243,7 @@ void check_control(const OpCheck& c) {
 }
 
 void check_op(const OpCheck& c) {
+  using enum Opcode;
   if (effect_of(c.op.code) == Effect::elementwise) return check_elementwise(c);
   switch (c.op.code) {
     case constant:
@@ -257,11 +264,17 @@ void check_op(const OpCheck& c) {
     case branch: return check_control(c);
     case exit:
     case synchronize: return c.counts(0, 0);
-    case print: c.op.attributes.text("prefix"); return c.counts(0, any, 0);
+    case print: c.op.attributes.text("prefix"); return c.counts(0, any_count, 0);
     case require:
       c.counts(1, 0);
       c.op.attributes.text("message");
       return c.that(c.operand(0).is_bool(), "bool");
+    case histogram:
+      c.counts(1, 1);
+      return c.that(c.operand(0).rank() == 1 && c.result().rank() == 1 &&
+                        c.operand(0).with_shape({}) == Type{DType::int32} &&
+                        c.result().with_shape({}) == Type{DType::int32},
+                    "int32 on one axis, and a result of the same kind");
     case splat:
     case expand_dims:
     case broadcast:

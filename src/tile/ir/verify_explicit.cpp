@@ -4,6 +4,7 @@
 
 #include "stile/layout/swizzle.hpp"
 #include "support/text.hpp"
+#include "tile/ir/kinds.hpp"
 #include "tile/ir/op_check.hpp"
 #include "tile/tensor/product.hpp"
 #include "tile/tensor/shared_types.hpp"
@@ -12,7 +13,6 @@ namespace stile::tile {
 namespace {
 
 using Kind = Type::Kind;
-constexpr std::size_t any = OpCheck::any;
 
 void check_range(const OpCheck& c, std::string_view attribute, std::int64_t least, std::int64_t most) {
   const std::int64_t number = c.op.attributes.integer(attribute);
@@ -24,7 +24,7 @@ void check_shared(const OpCheck& c, const Type& tile) {
   shared_type(tile.element, tile.shape, layout_of(tile));
 }
 
-Type in_registers(const Type& tile) { return {tile.element, tile.shape}; }
+Type loaded_type(const Type& tile) { return {tile.element, tile.shape}; }
 void check_condition(const OpCheck& c, std::size_t i) { c.that(c.operand(i) == Type{DType::boolean}, "one bool"); }
 
 void check_barrier(const OpCheck& c, std::size_t i) {
@@ -52,7 +52,7 @@ void check_memory(const OpCheck& c) {
     check_shared(c, c.result());
     c.that(span_bytes(c.result()) <= span_bytes(c.operand(0)), "a view that lies inside the tile");
   } else {
-    c.gives(in_registers(c.operand(0)));
+    c.gives(loaded_type(c.operand(0)));
   }
 }
 
@@ -61,9 +61,9 @@ void check_store(const OpCheck& c) {
   const Type &tile = c.operand(0), &values = c.operand(1);
   check_shared(c, tile);
   if (!c.op.attributes.find("origin"))
-    return c.that(values == in_registers(tile), "values of the tile's type and shape");
+    return c.that(values == loaded_type(tile), "values of the tile's type and shape");
   const std::vector<int>& origin = c.op.attributes.list("origin");
-  bool fits = values == in_registers(tile).with_shape(values.shape) && values.rank() == tile.rank() &&
+  bool fits = values == loaded_type(tile).with_shape(values.shape) && values.rank() == tile.rank() &&
               std::ssize(origin) == tile.rank();
   for (int axis = 0; fits && axis < tile.rank(); ++axis) {
     fits = origin[axis] >= 0 && origin[axis] <= values.shape[axis] - tile.shape[axis];
@@ -73,7 +73,7 @@ void check_store(const OpCheck& c) {
 
 void check_copy(const OpCheck& c) {
   const std::size_t first = c.op.code == Opcode::tma_load ? 3 : 2;
-  c.counts(first + 1, c.op.code == Opcode::copy_async ? 4 : any, 0);
+  c.counts(first + 1, c.op.code == Opcode::copy_async ? 4 : any_count, 0);
   const Type& tile = c.operand(0);
   check_shared(c, tile);
   check_condition(c, 1);
@@ -100,7 +100,7 @@ void check_mma(const OpCheck& c) {
   check_shared(c, b);
   if (c.op.operands.size() > 3) check_condition(c, 3);
   c.that(a.element == b.element || (is_float8(a.element) && is_float8(b.element)), "a and b of one type");
-  const DType wanted = in_registers(b).is_real() ? DType::float32 : DType::int32;
+  const DType wanted = loaded_type(b).is_real() ? DType::float32 : DType::int32;
   const bool has_instruction = sum.element == wanted && size_of(b.element) <= (wanted == DType::int32 ? 1 : 4);
   c.that(has_instruction || c.op.attributes.text("unit") == "fma",
          "a float32 sum of reals of up to 32 bits, or an int32 sum of 8-bit integers");
@@ -144,7 +144,7 @@ void check(const OpCheck& c) {
     case Opcode::commit_copies:
     case Opcode::synchronize_cluster: return c.counts(0, 0);
     case Opcode::wait:
-      c.counts(0, any, any);
+      c.counts(0, any_count, any_count);
       c.one_of("for", {"copies", "products", "stores", "store_reads"});
       check_range(c, "pending", 0, c.op.attributes.text("for") == "products" ? 7 : 63);
       for (const Value* tile : c.op.operands)

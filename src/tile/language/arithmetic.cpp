@@ -1,12 +1,9 @@
 // Operators.
+#include "tile/ir/kinds.hpp"
 #include "tile/language/rules.hpp"
 
 namespace stile::tile::language {
 namespace {
-
-bool is_comparison(Opcode code) {
-  return code == Opcode::equal || code == Opcode::not_equal || code == Opcode::less || code == Opcode::less_equal;
-}
 
 // The operands have one element type. What the card cannot compute in it goes by a wider type.
 Tile compute(Opcode code, Tiles operands, Attributes attributes = {}) {

@@ -67,7 +67,10 @@ Parts split_real(const Tile& x, double least) {
 
 // `usual` where x is positive and finite.
 Tile with_log_limits(const Tile& x, const Tile& usual) {
-  return where((x > 0) & (x < infinity), usual, where(x == 0, -infinity, where(x < 0, not_a_number, x)));
+  // As an unsigned number, whatever is negative, infinite or NaN is at least infinity.
+  const DType pattern = integer_of(bits_of(x.type()), false);
+  const Tile is_unusual = bitcast(x, pattern) >= bitcast(like(x, infinity), pattern);
+  return where(x == 0, -infinity, where(is_unusual, fma(x, infinity, infinity), usual));
 }
 
 Tile logarithm(const Tile& x, bool binary) {
@@ -171,8 +174,9 @@ Tile cosh(const Tile& x) {
 
 Tile tanh(const Tile& x) {
   static const Series ratio([](long double z) { return std::tanh(std::sqrt(z)) / std::sqrt(z); }, 0, 0.36L);
-  const Tile size = minimum(abs(x), 20, true);
-  return where(size < 0.6, x * ratio(x * x), copysign(1 - 2 / (fast_exp(size * 2) + 1), x));
+  const Tile size = abs(x);
+  const Tile share = is_double(x) ? 1 / (exp(size * 2) + 1) : native("fast_rcp", exp2(size * (2 * log2e)) + 1);
+  return where(size < 0.6, x * ratio(x * x), copysign(fma(share, -2, 1), x));
 }
 
 Tile asinh(const Tile& x) {

@@ -37,11 +37,11 @@ Entry of_reals(std::size_t arity, const std::function<Tile(const Tiles&)>& compu
           }};
 }
 
-Entry unary(Unary function) {
+Entry unary_entry(Unary function) {
   return of_reals(1, [function](const Tiles& x) { return function(x[0]); });
 }
 
-Entry binary(Binary function) {
+Entry binary_entry(Binary function) {
   return of_reals(2, [function](const Tiles& x) { return function(x[0], x[1]); });
 }
 
@@ -133,8 +133,8 @@ void add_composed(Table& table) {
            {"rhypot", [](X x, X y) { return reciprocal(hypot(x, y)); }},
            {"scalbn", ldexp},
       };
-  for (const auto& [name, function] : unaries) table[name] = unary(function);
-  for (const auto& [name, function] : binaries) table[name] = binary(function);
+  for (const auto& [name, function] : unaries) table[name] = unary_entry(function);
+  for (const auto& [name, function] : binaries) table[name] = binary_entry(function);
   for (const char* name : {"ceil", "floor", "rint", "rsqrt", "trunc"}) {
     table[name] = of_reals(1, [name](const Tiles& x) { return native(name, x[0]); });
   }
@@ -248,7 +248,7 @@ std::vector<std::string_view> math_functions() {
 }
 
 Tile sigmoid(const Tile& x) {
-  return unary([](const Tile& wide) { return 1 / (1 + reals::fast_exp(-wide)); }).compute({x});
+  return unary_entry([](const Tile& wide) { return 1 / (1 + reals::fast_exp(-wide)); }).compute({x});
 }
 
 }  // namespace stile::tile::language

@@ -6,9 +6,6 @@
 namespace stile::tile::language {
 namespace {
 
-// A histogram compares at most this many pairs of a value and a bin at once.
-constexpr int max_histogram_pairs = 8192;
-
 void check_inputs(std::string_view name, const Tiles& inputs) {
   if (inputs.empty()) refuse("{} needs at least one input", name);
   for (const Tile& input : inputs) {
@@ -155,20 +152,10 @@ Tile cumprod(const Tile& x, int axis, bool reverse) {
 Tile histogram(const Tile& x, int bins, const MaybeTile& mask) {
   if (x.rank() != 1 || !is_whole(x.type())) refuse("histogram takes integers on one axis, not {}", describe(x));
   if (bins < 1 || bins > max_elements) refuse("histogram cannot have {} bins", bins);
-  const Tile wide = cast(x, bits_of(x.type()) < 64 ? DType::int32 : DType::int64);
-  const Tile values = expand_dims(mask ? where(broadcast_to(*mask, x.shape()), wide, -1) : wide, 0);
-  int width = std::clamp(max_histogram_pairs / x.shape()[0], 1, bins);
-  while (bins % width != 0) --width;
-  const auto count_from = [&](const Tile& first) {
-    return sum(values == expand_dims(first + arange(0, width), 1), 1, false, DType::int32);
-  };
-  if (width == bins) return count_from(0);
-
-  const Shape rounds{bins / width, width};
-  const auto one_round = [&](const Tile& round, const Tiles& counts) {
-    return Tiles{where(coordinates(rounds, 0) == round, count_from(round * width), counts[0])};
-  };
-  return reshape(for_loop(0, rounds[0], 1, {full(rounds, 0, DType::int32)}, one_round)[0], {bins});
+  Tile values =
+      bits_of(x.type()) < 64 ? cast(x, DType::int32) : cast(where((x >= 0) & (x < bins), x, bins), DType::int32);
+  if (mask) values = where(broadcast_to(*mask, x.shape()), values, -1);
+  return make(Opcode::histogram, {values}, {DType::int32, {bins}});
 }
 
 Tile softmax(const Tile& x, int axis) {

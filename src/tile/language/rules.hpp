@@ -9,7 +9,7 @@ namespace stile::tile::language {
 // Throws CompileError at the line being traced.
 template <class... Ts>
 [[noreturn]] void refuse(fmt::format_string<Ts...> pattern, Ts&&... values) {
-  fail_at(builder().location, vformat_text(pattern, fmt::make_format_args(values...)));
+  fail_at(builder().location, text(pattern, std::forward<Ts>(values)...));
 }
 
 // For messages.
@@ -21,7 +21,7 @@ Tiles tiles_of(const Values& values);
 // One op, exactly as given.
 Tile make(Opcode code, const Tiles& operands, Type type, Attributes attributes = {});
 
-inline int bits_of(const Type& type) { return type.is_pointer() ? 64 : type.is_bool() ? 1 : 8 * size_of(type.element); }
+inline int bits_of(const Type& type) { return type.is_bool() ? 1 : 8 * type.element_bytes(); }
 inline bool is_whole(const Type& type) { return type.is_integer() || type.is_bool(); }
 inline bool is_float8(const Type& type) { return type.is_real() && bits_of(type) == 8; }
 DType integer_of(int bits, bool is_signed);

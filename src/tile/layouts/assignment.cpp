@@ -10,6 +10,7 @@
 
 #include "support/text.hpp"
 
+#include "tile/ir/kinds.hpp"
 #include "tile/passes/loops.hpp"
 #include "tile/tensor/tensor.hpp"
 
@@ -144,7 +145,7 @@ class Assigner : public Constraints {
       }
       const int recipe = recipe_of(*op);
       for (const Value* result : op->results) define(result, is_tile(result->type) ? recipe : 0, *op);
-      if (op->code == Opcode::dot || op->code > Opcode::pin) {
+      if (is_tensor_op(op->code)) {
         constrain_tensor_op(*this, *op);
       } else if (effect_of(op->code) == Effect::control) {
         visit_control(*op);
@@ -295,10 +296,33 @@ class Assigner : public Constraints {
     return nullptr;
   }
 
-  void decide(Family& family) {
+  // Whether it is worked on in a loop, and loaded and stored only outside.
+  bool is_seldom_accessed(const Family& family) const {
+    int deepest = 0;
+    for (const Value* member : family.members) deepest = std::max(deepest, values_[member->id].place.loops);
+    return deepest > 0 && std::ranges::none_of(family.ops, [&](const Op* op) {
+             return is_access(*op) && places_.at(op).loops >= deepest;
+           });
+  }
+
+  Distribution choice_for(const Family& family) const {
     const auto favourite = std::ranges::max_element(family.wishes, {}, &std::pair<Distribution, double>::second);
-    const Distribution chosen = family.chosen =
-        family.wishes.empty() ? plain_distribution(family.shape, family.threads) : favourite->first;
+    Distribution chosen = family.wishes.empty() ? plain_distribution(family.shape, family.threads) : favourite->first;
+    if (family.reason != Reason::none && family.reason != Reason::memory) return chosen;
+    // Memory does not mind which rows a thread holds. With neighbours, a scan is mostly within threads, and a column
+    // that is broadcast over the tile is loaded in vectors.
+    const int across = chosen.rank() - 1;
+    for (const Op* op : family.ops) {
+      const auto axis = static_cast<int>(op->code == Opcode::scan ? op->attributes.integer("axis") : across);
+      if (axis != across) chosen = in_runs(chosen, axis, most_values);
+    }
+    const bool wants_vectors = is_seldom_accessed(family);
+    for (int axis = 0; wants_vectors && axis < across; ++axis) chosen = in_runs(chosen, axis, 8);
+    return chosen;
+  }
+
+  void decide(Family& family) {
+    const Distribution chosen = family.chosen = choice_for(family);
     for (const Op* op : family.ops) {
       const Distribution& used = result_.accesses[op] = is_access(*op) ? accesses_.distribution(*op, chosen) : chosen;
       for (const Value* operand : op->operands) want(operand, used, Reason::neighbour, places_[op]);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <map>
+#include <numeric>
 
 #include "stile/layout_tools.hpp"
 #include "support/text.hpp"
@@ -32,6 +33,17 @@ Distribution plain_distribution(const Shape& shape, int threads) {
   while (axis > 0 && shape[axis] == 1) --axis;
   // Pairs stay in one thread, for join and split.
   return Distribution::coalesced(shape, threads, axis, shape.size() > 1 && shape.back() == 2 ? 2 : 1);
+}
+
+Distribution in_runs(const Distribution& distribution, int axis, int longest) {
+  std::vector<Digit> threads = distribution.thread_digits(), values = distribution.value_digits();
+  const auto repeats = std::ranges::find(values, axis, &Digit::axis);
+  if (distribution.run(axis) > 1 || std::ranges::count(values, axis, &Digit::axis) != 1) return distribution;
+  const int run = std::gcd(repeats->extent, longest);
+  for (Digit& digit : threads) digit.step *= digit.axis == axis && digit.step < repeats->step ? run : 1;
+  *repeats = {repeats->extent / run, axis, repeats->step * run};
+  values.insert(repeats, {run, axis, 1});
+  return {distribution.shape(), threads, values};
 }
 
 Distribution coalesced_access(const Facts& facts, const Value* pointers, const Value* mask, int threads, int longest) {
@@ -126,14 +138,16 @@ std::vector<Distribution> AccessPreferences::wishes(std::span<const Op* const> a
   return wanted;
 }
 
-// An access goes without a conversion if it then uses whole sectors, or is too small to matter.
+// An access goes without a conversion if it then uses whole sectors, or is too small to matter. Stores reach L2 as they
+// are made, and there lone sectors are slow.
 Distribution AccessPreferences::distribution(const Op& access, const Distribution& held) const {
   constexpr int sector_bytes = 32, few_values = 64;
   const Value* pointers = access.operands[0];
   const int axis = facts.contiguous_axis(pointers);
   if (axis < 0 || pointers->type.elements() <= held.threads()) return held;
   const int span = warp_span(held, axis);
-  if (span * size_of(pointers->type.element) >= sector_bytes) return held;
+  const int sectors = access.code == Opcode::store ? 2 : 1;
+  if (span * size_of(pointers->type.element) >= sectors * sector_bytes) return held;
   if (access.code == Opcode::load && held.has_replicas() && held.values() <= few_values) return held;
   const Distribution own =
       coalesced_access(facts, pointers, mask_of(access), held.threads(), vector_length(access, axis));

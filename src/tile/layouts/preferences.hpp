@@ -19,6 +19,8 @@ Distribution coalesced_access(const Facts& facts, const Value* pointers, const V
 int longest_atomic(const Op& atomic, int compute_capability);
 // For a tile of which nothing is known.
 Distribution plain_distribution(const Shape& shape, int threads);
+// With the same threads along each axis, but where a thread held lone elements along `axis`, it holds runs.
+Distribution in_runs(const Distribution& distribution, int axis, int longest);
 Distribution pinned_distribution(const Op& pin, int threads);
 
 // For an op that only moves elements, or works on each alone: the distribution of its operands that gives `result`

@@ -60,7 +60,7 @@ std::optional<std::int64_t> integer_constant(const Value* value) {
 std::optional<double> real_constant(const Value* value) {
   const Op* op = defined_by(value, Opcode::constant);
   if (!op || !value->type.is_real()) return std::nullopt;
-  return sim::numerics::decode(format_of(value->type.element), constant_bits(*op));
+  return numerics::decode(format_of(value->type.element), constant_bits(*op));
 }
 
 std::optional<Attribute> fold(const Op& op) {

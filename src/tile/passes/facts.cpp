@@ -248,7 +248,19 @@ Facts::Facts(const Compilation& unit) : facts_(unit.function.value_count()) {
     if (i < seen.size() && seen[i] == Fact::multiple_of_16) facts = uniform(parameters[i]->type, 16);
     if (parameters[i]->type.is_pointer()) facts.origin = parameters[i];
   }
+  for (const Overlap& overlap : unit.specialization.overlaps) {
+    unite(parameters.at(overlap.first), parameters.at(overlap.second));
+  }
   visit(unit.function.body());
+}
+
+void Facts::unite(const Value* a, const Value* b) {
+  const Value *kept = (*this)[a].origin, *merged = (*this)[b].origin;
+  if (!kept || !merged || kept == merged) return;
+  if (size_of(merged->type.element) > size_of(kept->type.element)) std::swap(kept, merged);
+  for (ValueFacts& facts : facts_) {
+    if (facts.origin == merged) facts.origin = kept;
+  }
 }
 
 void Facts::visit(const Block& block) {
@@ -261,9 +273,11 @@ void Facts::visit(const Block& block) {
       for (const Value* argument : inner.arguments) facts_[argument->id] = unknown(argument->type);
       visit(inner);
     }
+    if (op->code == Opcode::select) unite(op->operands[1], op->operands[2]);
     for (std::size_t i = 0; i < op->results.size(); ++i) {
       const Value* result = op->results[i];
       if (op->code == Opcode::branch) {
+        unite(op->blocks[0].results[i], op->blocks[1].results[i]);
         facts_[result->id] = either((*this)[op->blocks[0].results[i]], (*this)[op->blocks[1].results[i]], result->type);
       } else {
         facts_[result->id] = op->results.size() == 1 ? Inference(*this, *op).infer() : unknown(result->type);
@@ -287,6 +301,7 @@ void Facts::visit_loop(const Op& loop) {
     }
     changed = false;
     for (const auto carried : carried_by(loop)) {
+      unite(carried.result(), carried.next());
       ValueFacts& known = facts_[carried.result()->id];
       const ValueFacts weaker = either(known, (*this)[carried.next()], carried.result()->type);
       changed = changed || weaker != known;

@@ -16,8 +16,10 @@ struct AxisFacts {
 
 // Pointers count in elements for `contiguous`, and in bytes for `divisible`.
 struct ValueFacts {
-  std::vector<AxisFacts> axes;    // a scalar has one
-  const Value* origin = nullptr;  // the parameter that a pointer is derived from, if it is known
+  std::vector<AxisFacts> axes;  // a scalar has one
+  // The parameter that a pointer is derived from, if it is known. Of those that overlap, or that one pointer chooses
+  // between, one stands for all: that with the widest elements.
+  const Value* origin = nullptr;
   bool may_be_negative = false;
 
   bool operator==(const ValueFacts&) const = default;
@@ -37,6 +39,8 @@ class Facts {
   int contiguous_axis(const Value* pointers) const;
 
  private:
+  // From now on, and for the values seen so far, the arrays that the two point into count as one.
+  void unite(const Value* a, const Value* b);
   void visit(const Block& block);
   void visit_loop(const Op& loop);
 

@@ -7,7 +7,7 @@
 
 namespace stile::tile {
 
-// Replaces the arguments that are known to be 1.
+// Replaces the arguments that are known to be 1, or to be the same address as an earlier one.
 void specialize(Compilation& unit);
 
 // Folds constants, applies identities, merges equal ops, hoists from loops and removes what is dead. Afterwards a
@@ -34,6 +34,9 @@ std::optional<std::int64_t> integer_constant(const Value* value);
 // The op that defines `value`, if it has this code.
 inline Op* defined_by(const Value* value, Opcode code) {
   return value->definition && value->definition->code == code ? value->definition : nullptr;
+}
+inline bool is_uniform(const Value* value) {
+  return defined_by(value, Opcode::constant) || defined_by(value, Opcode::splat);
 }
 // How often each value, by its id, is an operand or the result of a block.
 std::vector<int> count_uses(const Function& function);

@@ -5,8 +5,8 @@
 
 #include "support/text.hpp"
 #include "tile/passes/constants.hpp"
-#include "tile/passes/loops.hpp"
 #include "tile/passes/passes.hpp"
+#include "tile/passes/rewriting.hpp"
 
 namespace stile::tile {
 namespace {
@@ -17,8 +17,6 @@ bool commutes(Opcode code) {
                               bit_and, bit_or,   bit_xor,       equal,   not_equal};
   return std::ranges::count(codes, code) > 0;
 }
-
-bool is_uniform(const Value* value) { return defined_by(value, Opcode::constant) || defined_by(value, Opcode::splat); }
 
 // Ops with the same key give the same results.
 std::string key_of(const Op& op) {
@@ -244,6 +242,10 @@ void specialize(Compilation& unit) {
     const Value* parameter = body.arguments[i];
     if (unit.specialization.facts[i] != Fact::one || !parameter->type.is_integer()) continue;
     replacements[parameter] = Builder{&unit.function, &ones}.constant(parameter->type, std::int64_t{1});
+  }
+  for (const Overlap& overlap : unit.specialization.overlaps) {
+    Value *first = body.arguments.at(overlap.first), *second = body.arguments.at(overlap.second);
+    if (overlap.same_address && first->type == second->type) replacements.emplace(second, mapped(replacements, first));
   }
   replace_uses(body, replacements);
   body.ops.insert(body.ops.begin(), ones.ops.begin(), ones.ops.end());

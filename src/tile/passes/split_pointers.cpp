@@ -1,7 +1,7 @@
 // Sees a tile as a scalar plus a tile, and keeps the part that changes in a loop in the scalar. The tile is then
 // invariant, and can be computed in any distribution.
-#include "tile/passes/loops.hpp"
 #include "tile/passes/passes.hpp"
+#include "tile/passes/rewriting.hpp"
 
 namespace stile::tile {
 namespace {
@@ -10,9 +10,8 @@ namespace {
 struct Parts {
   Value* scalar;
   Value* tile;
+  bool is_hinted = false;  // so the value stays as it is written, and only a loop's step is read off its parts
 };
-
-bool is_uniform(const Value* value) { return defined_by(value, Opcode::splat) || integer_constant(value); }
 
 // For an op that moves a tile of pointers or integers by a scalar: which operand is the tile, or else -1.
 int moved_operand(const Op& op) {
@@ -21,8 +20,9 @@ int moved_operand(const Op& op) {
   return is_uniform(op.operands[1]) ? 0 : op.code == Opcode::add && is_uniform(op.operands[0]) ? 1 : -1;
 }
 
-// Whether `value` is `start` moved by scalars.
+// Whether `value` is `start` moved by scalars. Hints may come first, since they are given again in each turn.
 bool follows(const Value* value, const Value* start) {
+  bool may_hint = true;
   while (value != start) {
     const Op* op = value->definition;
     if (!op) return false;
@@ -32,6 +32,10 @@ bool follows(const Value* value, const Value* start) {
       const Carried<const Op> carried{*op, index};
       if (!follows(carried.next(), carried.argument())) return false;
       value = carried.initial();
+      may_hint = false;
+    } else if (may_hint && op->code == Opcode::hint) {
+      value = op->operands[0];
+      if (value != start && !defined_by(value, Opcode::hint)) return false;
     } else if (const int moved = moved_operand(*op); moved >= 0) {
       value = op->operands[moved];
     } else {
@@ -51,16 +55,10 @@ class Splitter {
   }
 
  private:
-  static Value* as(const Builder& builder, Value* value, DType element) {
-    return value->type.element == element ? value
-                                          : builder.value(Opcode::convert, {value}, value->type.with_element(element));
-  }
-
   static Value* sum(const Builder& builder, Value* a, Value* b) {
     const bool both_int32 = a->type.element == DType::int32 && b->type.element == DType::int32;
     const DType element = both_int32 ? DType::int32 : DType::int64;
-    return builder.value(Opcode::add, {as(builder, a, element), as(builder, b, element)},
-                         a->type.with_element(element));
+    return apply(builder, Opcode::add, converted(builder, a, element), converted(builder, b, element));
   }
 
   void define(const Builder& builder, const Value* value, Parts parts) {
@@ -79,14 +77,16 @@ class Splitter {
     const int moved = moved_operand(op);
     const auto found = parts_.find(op.operands[std::max(moved, 0)]);
     if (found == parts_.end()) return;
-    auto [scalar, tile] = found->second;
-    const bool has_base = scalar->type.is_pointer();
-    if (moved >= 0) {
+    auto [scalar, tile, is_hinted] = found->second;
+    const bool has_base = scalar->type.is_pointer() && !is_hinted;
+    if (op.code == Opcode::hint) {
+      is_hinted = true;
+    } else if (moved >= 0) {
       const Value* by = op.operands[1 - moved];
       const auto constant = integer_constant(by);
       Value* step = constant ? builder.constant(by->type.with_shape({}), *constant) : by->definition->operands[0];
-      scalar = has_base || !type.is_pointer() ? builder.value(op.code, {scalar, step}, scalar->type)
-                                              : sum(builder, scalar, step);
+      scalar = scalar->type.is_pointer() || !type.is_pointer() ? builder.value(op.code, {scalar, step}, scalar->type)
+                                                               : sum(builder, scalar, step);
     } else if (has_base && op.code == Opcode::pointer_add) {
       tile = tile ? sum(builder, tile, op.operands[1]) : op.operands[1];
     } else if (has_base && op.code >= Opcode::expand_dims && op.code <= Opcode::transpose && !type.is_scalar()) {
@@ -94,7 +94,8 @@ class Splitter {
     } else {
       return;
     }
-    define(builder, op.result(), {scalar, tile});
+    if (is_hinted) parts_[op.result()] = {scalar, tile, true};
+    if (!is_hinted) define(builder, op.result(), {scalar, tile});
   }
 
   void rewrite(Block& block, const std::vector<std::pair<Value*, Parts>>& arguments) {
@@ -127,8 +128,9 @@ class Splitter {
       if (!follows(carried.next(), carried.argument())) continue;
       const auto found = parts_.find(carried.initial());
       const Type count{type.is_pointer() ? DType::int64 : type.element};
-      const Parts parts =
-          found != parts_.end() ? found->second : Parts{builder.constant(count, std::int64_t{0}), carried.initial()};
+      const Parts parts = found != parts_.end() && !found->second.is_hinted
+                              ? found->second
+                              : Parts{builder.constant(count, std::int64_t{0}), carried.initial()};
       inductions.push_back({carried, add_carried(function_, loop, parts.scalar), parts.tile});
     }
     for (Block& block : loop.blocks) {

@@ -3,13 +3,10 @@
 #include <limits>
 
 #include "tile/passes/passes.hpp"
+#include "tile/passes/rewriting.hpp"
 
 namespace stile::tile {
 namespace {
-
-Value* as(const Builder& builder, Value* value, DType element) {
-  return builder.value(Opcode::convert, {value}, value->type.with_element(element));
-}
 
 // Spreads a tile of one axis along `axis` of `shape`.
 Value* along(const Builder& builder, Value* line, int axis, const Shape& shape) {
@@ -30,8 +27,10 @@ void lower(Function& function, Block& block) {
       if (mask) operands.push_back(mask);
       if (op->code == Opcode::load_tile) {
         const bool pads_nan = op->attributes.flag("pad_nan") && op->result()->type.is_real();
-        const Attribute padding = pads_nan ? Attribute(std::numeric_limits<double>::quiet_NaN()) : std::int64_t{0};
-        if (mask) operands.push_back(builder.constant(op->result()->type, padding));
+        if (const Type& type = op->result()->type; mask) {
+          operands.push_back(pads_nan ? builder.constant(type, std::numeric_limits<double>::quiet_NaN())
+                                      : builder.constant(type, std::int64_t{0}));
+        }
         op->code = Opcode::load;
       } else if (op->attributes.find("operation")) {
         op->code = Opcode::atomic;
@@ -54,22 +53,18 @@ void lower(Function& function, Block& block) {
 std::pair<Value*, Value*> tile_pointers(const Builder& builder, const Op& access) {
   const Shape& shape = (access.code == Opcode::load_tile ? access.result() : access.operands.back())->type.shape;
   const int rank = static_cast<int>(shape.size());
-  const auto apply = [&](Opcode code, Value* a, Value* b) {
-    if (!a) return b;
-    const bool compares = code == Opcode::less || code == Opcode::less_equal;
-    return builder.value(code, {a, b}, compares ? a->type.with_element(DType::boolean) : a->type);
-  };
+  const auto apply = [&](Opcode code, Value* a, Value* b) { return a ? tile::apply(builder, code, a, b) : b; };
   Value *base = access.operands[0], *offsets = nullptr, *mask = nullptr;
   for (int axis = 0; axis < rank; ++axis) {
     Value *extent = access.operands[1 + axis], *origin = access.operands[1 + 2 * rank + axis];
-    Value* stride = as(builder, access.operands[1 + rank + axis], DType::int64);
+    Value* stride = converted(builder, access.operands[1 + rank + axis], DType::int64);
     const auto spread = [&](Value* scalar) {
       return builder.value(Opcode::splat, {scalar}, scalar->type.with_shape({shape[axis]}));
     };
     const auto range = [&](DType element) {
       return builder.value(Opcode::range, {}, {element, {shape[axis]}}, {{"start", std::int64_t{0}}});
     };
-    base = apply(Opcode::pointer_add, base, apply(Opcode::multiply, as(builder, origin, DType::int64), stride));
+    base = apply(Opcode::pointer_add, base, apply(Opcode::multiply, converted(builder, origin, DType::int64), stride));
     Value* steps = range(DType::int64);
     offsets = apply(Opcode::add, offsets, along(builder, apply(Opcode::multiply, steps, spread(stride)), axis, shape));
 
@@ -77,9 +72,9 @@ std::pair<Value*, Value*> tile_pointers(const Builder& builder, const Op& access
     const bool is_short = extent->type.element == DType::int32 && origin->type.element == DType::int32;
     const DType element = is_short ? DType::int32 : DType::int64;
     Value* index = range(element);
-    index = apply(Opcode::add, index, spread(as(builder, origin, element)));
+    index = apply(Opcode::add, index, spread(converted(builder, origin, element)));
     Value* from_start = apply(Opcode::less_equal, builder.constant(index->type, std::int64_t{0}), index);
-    Value* before_end = apply(Opcode::less, index, spread(as(builder, extent, element)));
+    Value* before_end = apply(Opcode::less, index, spread(converted(builder, extent, element)));
     mask = apply(Opcode::bit_and, mask, along(builder, apply(Opcode::bit_and, from_start, before_end), axis, shape));
   }
   if (!offsets) return {base, nullptr};

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "tile/ir/kinds.hpp"
 #include "tile/passes/facts.hpp"
 #include "tile/passes/loops.hpp"
 #include "tile/passes/passes.hpp"
@@ -10,7 +11,6 @@ namespace stile::tile {
 namespace {
 
 bool is_index(const Type& type) { return type.is_signed() && size_of(type.element) >= 4; }
-bool is_comparison(Opcode code) { return code >= Opcode::equal && code <= Opcode::less_equal; }
 
 // Whether the op's twin is the same op on twins. The twin of any other result is that result, extended.
 bool is_redone(const Op& op) {

@@ -6,7 +6,7 @@
 #include <optional>
 #include <unordered_set>
 
-#include "tile/tensor/rewriting.hpp"
+#include "tile/passes/rewriting.hpp"
 
 namespace stile::tile {
 

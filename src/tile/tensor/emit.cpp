@@ -5,10 +5,10 @@
 #include "stile/layout/swizzle.hpp"
 #include "support/text.hpp"
 #include "tile/emit/shared_tiles.hpp"
+#include "tile/passes/rewriting.hpp"
 #include "tile/tensor/explicit_level.hpp"
 #include "tile/tensor/pipeline.hpp"
 #include "tile/tensor/product.hpp"
-#include "tile/tensor/rewriting.hpp"
 #include "tile/tensor/shared_types.hpp"
 
 namespace stile::tile {
@@ -29,7 +29,7 @@ void emit_cluster_barrier(Emitter& emitter) {
 void emit_role(Emitter& emitter, const Op& op) {
   const ThreadGroup role = group_of(op);
   ThreadGroup whole = role;
-  whole.warps = (role.warps + warpgroup_warps - 1) / warpgroup_warps * warpgroup_warps;
+  whole.warps = round_up(role.warps, warpgroup_warps);
   if (role.first_warp == 0) emitter.memory.barrier();
   emitter.as_role(whole, [&] {
     if (const std::int64_t registers = op.attributes.integer("registers", 0)) {

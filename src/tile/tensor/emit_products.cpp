@@ -2,10 +2,10 @@
 #include "support/text.hpp"
 #include "tile/emit/numbers.hpp"
 #include "tile/emit/shared_tiles.hpp"
+#include "tile/passes/rewriting.hpp"
 #include "tile/tensor/emit.hpp"
 #include "tile/tensor/pipeline.hpp"
 #include "tile/tensor/product.hpp"
-#include "tile/tensor/rewriting.hpp"
 #include "tile/tensor/shared_types.hpp"
 
 namespace stile::tile {

@@ -11,7 +11,7 @@
 namespace stile::tile {
 namespace {
 
-constexpr int registers_per_sm = 65536, most_warps = 32;
+constexpr int most_warps = 32;
 
 bool needs_hopper(const Op& op) {
   if (op.code == Opcode::mma) return op.attributes.text("unit") == "wgmma";
@@ -25,8 +25,7 @@ void plan_roles(Compilation& unit, const Outline& outline) {
   const std::vector<Op*> roles = ops_with(unit.function.body(), Opcode::role);
   if (roles.empty()) return;
   const auto warps_of = [](const Op* role) {
-    return static_cast<int>(role->attributes.integer("warps") + warpgroup_warps - 1) / warpgroup_warps *
-           warpgroup_warps;
+    return round_up(static_cast<int>(role->attributes.integer("warps")), warpgroup_warps);
   };
   int warps = 0;
   for (Op* role : roles) {
@@ -46,7 +45,7 @@ void plan_roles(Compilation& unit, const Outline& outline) {
   unit.result.threads = unit.group.threads();
   if (std::ranges::none_of(roles, [](const Op* role) { return role->attributes.find("registers"); })) return;
 
-  const int at_entry = std::min(248, registers_per_sm / unit.result.threads / 8 * 8);
+  const int at_entry = std::min(248, register_share(unit.result.threads));
   unit.function.attributes().set("max_registers", at_entry);
   std::int64_t taken = 0;
   for (const Op* role : roles) taken += role->attributes.integer("registers", at_entry) * warps_of(role) * warp_size;
@@ -91,7 +90,7 @@ void choose_vectors(Op& copy, const Facts& facts) {
 }  // namespace
 
 int register_limit(const Compilation& unit, const Outline& outline, const Op& op) {
-  const std::int64_t share = registers_per_sm / unit.result.threads / 8 * 8;
+  const std::int64_t share = register_share(unit.result.threads);
   const std::int64_t asked = unit.function.attributes().integer("max_registers", 0);
   const std::int64_t at_entry = asked > 0 ? std::min(asked, share) : share;
   const Op* role = outline.role_of(op);

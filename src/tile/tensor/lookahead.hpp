@@ -5,7 +5,7 @@
 #include <unordered_set>
 
 #include "tile/passes/facts.hpp"
-#include "tile/tensor/rewriting.hpp"
+#include "tile/passes/rewriting.hpp"
 
 namespace stile::tile {
 
@@ -14,7 +14,6 @@ class MemoryEffects {
  public:
   MemoryEffects(const Function& function, const Facts& facts, const Block& block);
 
-  // Arrays that come in by different parameters are taken not to overlap.
   bool may_write(const Value* pointers) const { return touches(written_, pointers); }
   // Or touch it by any other op than store and store_tile.
   bool may_read(const Value* pointers) const { return touches(read_, pointers); }

@@ -3,9 +3,9 @@
 
 #include "tile/passes/facts.hpp"
 #include "tile/passes/passes.hpp"
+#include "tile/passes/rewriting.hpp"
 #include "tile/tensor/dots.hpp"
 #include "tile/tensor/product.hpp"
-#include "tile/tensor/rewriting.hpp"
 #include "tile/tensor/shared_types.hpp"
 
 namespace stile::tile {
@@ -92,7 +92,8 @@ class DotLowering {
       Block& block = outline_.block_of(*copy.first);
       if (published.insert(copy.first).second) {
         const Insertion at = Insertion::before(unit_.function, block, *copy.first);
-        if (unit_.card.compute_capability == 90) at.op(Opcode::fence_shared, {});
+        const auto needs_fence = [&](const Copy& other) { return other.first == copy.first && other.is_for_wgmma; };
+        if (std::ranges::any_of(copies_, needs_fence)) at.op(Opcode::fence_shared, {});
         at.op(Opcode::synchronize, {});
       }
       Insertion::after(unit_.function, block, *copy.last).op(Opcode::free_shared, {copy.tile});
@@ -105,6 +106,7 @@ class DotLowering {
     const Value* source;
     Value* tile;
     const Op *first, *last;
+    bool is_for_wgmma;
   };
 
   // Threads that compute a from a sum, or from a stage, can do so in the very places where the product wants it.
@@ -135,9 +137,11 @@ class DotLowering {
     const auto suit = [&](const Type& tile) { return product.can_read(operand, view.of(tile)); };
     const Op& user = outline_.outermost_loop(dot, view.source);
     Block& block = outline_.block_of(user);
+    const bool is_for_wgmma = product.unit == Product::Unit::wgmma;
     for (Copy& copy : copies_) {
       if (copy.source != view.source || &outline_.block_of(*copy.first) != &block || !suit(copy.tile->type)) continue;
       copy.last = &user;
+      copy.is_for_wgmma |= is_for_wgmma;
       return copy.tile;
     }
     const Type& type = view.source->type;
@@ -148,7 +152,7 @@ class DotLowering {
     at.location = dot.location;
     Value* tile = allocate_shared(at, layout.value());
     at.op(Opcode::store_shared, {tile, view.source});
-    copies_.push_back({view.source, tile, &user, &user});
+    copies_.push_back({view.source, tile, &user, &user, is_for_wgmma});
     return tile;
   }
 

@@ -1,11 +1,12 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "tile/ir/kinds.hpp"
 #include "tile/passes/passes.hpp"
+#include "tile/passes/rewriting.hpp"
 #include "tile/tensor/dots.hpp"
 #include "tile/tensor/explicit_level.hpp"
 #include "tile/tensor/product.hpp"
-#include "tile/tensor/rewriting.hpp"
 
 namespace stile::tile {
 namespace {

@@ -5,8 +5,7 @@
 
 #include "stile/layout/atoms.hpp"
 #include "stile/layout/descriptor.hpp"
-#include "tile/compilation.hpp"
-#include "tile/tensor/rewriting.hpp"
+#include "tile/passes/rewriting.hpp"
 #include "tile/tensor/shared_types.hpp"
 
 namespace stile::tile {
@@ -16,9 +15,6 @@ using Unit = Product::Unit;
 
 constexpr std::array<std::string_view, 3> unit_names = {"wgmma", "mma_sync", "fma"};
 constexpr int depth_bytes = 32;  // of every tensor-core instruction
-
-int divide_up(int a, int b) { return (a + b - 1) / b; }
-int round_up(int a, int b) { return divide_up(a, b) * b; }
 
 int group_threads(Unit unit) {
   if (unit == Unit::fma) return 1;
@@ -36,7 +32,14 @@ int wgmma_width(int columns, DType sum) {
 MmaLayouts atom_of(const Product& product) {
   const int bits = 8 * size_of(product.a), m = product.step_m(), n = product.step_n(), k = product.step_k();
   if (product.unit == Unit::wgmma) return wgmma_layouts(n, bits);
-  if (product.unit == Unit::mma_sync) return mma_sync_layouts(k, bits);
+  if (product.unit == Unit::mma_sync) {
+    MmaLayouts atom = mma_sync_layouts(k, bits);
+    for (ThreadValueLayout* operand : {&atom.a, &atom.b}) {
+      const Layout pairs(tuple(operand->rows, 4, 2), tuple(1, 2 * operand->rows, operand->rows));
+      if (product.pairs_terms) operand->layout = composition(pairs, operand->layout);
+    }
+    return atom;
+  }
   const auto alone = [](int rows, int columns) {
     return ThreadValueLayout{make_layout(Layout(1, 0), column_major(rows, columns)), rows, columns};
   };
@@ -87,6 +90,8 @@ Product::Product(const Op& op, int warps)
   k = op.operands[0]->type.shape.back();
   unit = static_cast<Unit>(std::ranges::find(unit_names, op.attributes.text("unit", "fma")) - unit_names.begin());
   if (op.attributes.find("grid")) std::ranges::copy(op.attributes.list("grid"), grid.begin());
+  pairs_terms =
+      a == DType::float32 && op.attributes.flag("automatic") && op.operands[0]->type.kind != Type::Kind::shared;
 }
 
 const char* Product::wgmma_needs() const {

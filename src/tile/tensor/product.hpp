@@ -4,13 +4,10 @@
 #include <array>
 #include <cstdint>
 
+#include "tile/compilation.hpp"
 #include "tile/layouts/distribution.hpp"
 
 namespace stile::tile {
-
-inline constexpr int warpgroup_warps = 4;
-
-inline bool is_float8(DType dtype) { return dtype == DType::float8_e4m3fn || dtype == DType::float8_e5m2; }
 
 // Its tiles are a of (batch, m, k), b of (batch, k, n) and the sum. With no batch they have two axes.
 struct Product {
@@ -22,6 +19,10 @@ struct Product {
   int warps;
   // Warpgroups, warps or threads, by the unit, along batch, m and n. Any that are left over repeat the work.
   std::array<int, 3> grid = {1, 1, 1};
+  // mma.sync gives a thread tf32 terms that are four apart, but sums that are neighbours. The order of terms is free,
+  // so with a in registers, a thread takes neighbours of both operands, and one product's sum is the next one's a as it
+  // is.
+  bool pairs_terms = false;
 
   // Of a dot or an mma. It has the op's `unit` and `grid`, if there are any.
   Product(const Op& op, int warps);

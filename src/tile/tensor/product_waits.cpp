@@ -4,9 +4,9 @@
 
 #include "tile/layouts/assignment.hpp"
 #include "tile/passes/passes.hpp"
+#include "tile/passes/rewriting.hpp"
 #include "tile/tensor/pipeline.hpp"
 #include "tile/tensor/product.hpp"
-#include "tile/tensor/rewriting.hpp"
 
 namespace stile::tile {
 namespace {

@@ -11,7 +11,7 @@ namespace stile::tile {
 namespace {
 
 // Fills in how it is loaded. False if it cannot be, asynchronously.
-bool describe(Stream& stream, const Survey& survey, Block& body) {
+bool describe_stream(Stream& stream, const Survey& survey, Block& body) {
   const Op& load = *stream.load;
   const Type& type = load.result()->type;
   if (stream.box) {
@@ -65,7 +65,7 @@ std::vector<Stream> find_streams(Survey& survey, Op& loop, const MemoryEffects& 
   }
   std::vector<Stream> described;
   for (Stream& stream : streams) {
-    if (describe(stream, survey, body)) described.push_back(std::move(stream));
+    if (describe_stream(stream, survey, body)) described.push_back(std::move(stream));
   }
   return described;
 }

@@ -1,5 +1,6 @@
 #include "tile/tensor/tensor.hpp"
 
+#include "tile/ir/kinds.hpp"
 #include "tile/passes/passes.hpp"
 #include "tile/tensor/dots.hpp"
 #include "tile/tensor/explicit_level.hpp"
@@ -16,9 +17,8 @@ bool SharedBudget::tighten() {
 
 void lower_tensor_ops(Compilation& unit, const StageObserver& observe, SharedBudget& budget) {
   bool has_work = false;
-  walk(unit.function.body(), [&](const Op& op) {
-    has_work = has_work || op.code == Opcode::dot || op.code > Opcode::pin || op.attributes.find("stages");
-  });
+  walk(unit.function.body(),
+       [&](const Op& op) { has_work = has_work || is_tensor_op(op.code) || op.attributes.find("stages"); });
   if (!has_work) {
     budget = {false, false, false, 1};
     return;

@@ -28,6 +28,7 @@ bool follows_from_product(Value* value) {
 
 struct Store {
   Op* op;
+  const Value* origin;
   Box box;
   Type tile;
 };
@@ -56,8 +57,9 @@ void send(Compilation& unit, const Builder& at, const Store& store, Value* tile)
 
 // Whether the two write to different elements, as the parts of a tile do.
 bool are_apart(const Store& a, const Store& b) {
-  if (a.box.base != b.box.base) return true;
-  if (a.tile != b.tile || a.box.shift != b.box.shift || a.box.offset != b.box.offset) return false;
+  if (a.origin != b.origin) return true;
+  if (a.box.base != b.box.base || a.tile != b.tile || a.box.shift != b.box.shift || a.box.offset != b.box.offset)
+    return false;
   bool apart = false;
   for (int axis = 0; axis < a.tile.rank(); ++axis) {
     const Box::Axis &x = a.box.axes[axis], &y = b.box.axes[axis];
@@ -152,15 +154,16 @@ void lower_stores_to_tma(Compilation& unit, SharedBudget& budget) {
                            !kernel.may_read(access->operands[0]) && !is_in_short_loop(*access, survey.outline);
     const std::optional<Box> box = is_wanted ? survey.finder.find(*access) : std::nullopt;
     const Type tile = box ? swizzled_type(type.element, type.shape, box->contiguous) : Type{};
+    const Value* origin = survey.facts[access->operands[0]].origin;
     if (box && tma_can_copy(tile)) {
-      stores.push_back({access, *box, tile});
+      stores.push_back({access, origin, *box, tile});
     } else {
-      by_threads.insert(survey.facts[access->operands[0]].origin);
+      by_threads.insert(origin);
     }
   }
   // Nothing orders TMA's writes with those of threads.
-  std::erase_if(
-      stores, [&](const Store& store) { return by_threads.contains(store.box.base) || by_threads.contains(nullptr); });
+  std::erase_if(stores,
+                [&](const Store& store) { return by_threads.contains(store.origin) || by_threads.contains(nullptr); });
   budget.stores_by_tma = !stores.empty();
   StoreLowering lowering(unit, survey.outline, stores);
   for (const Store& store : stores) lowering.lower(store, budget.stores_span_tiles);

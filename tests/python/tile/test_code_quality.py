@@ -302,3 +302,79 @@ def test_the_page_on_the_compiler_runs(tmp_path, capsys):
 def test_the_same_source_gives_the_same_ptx():
     x = normal(48, 96)
     assert len({tl.jit(copy.fn).compile(x, x, 48, 96, 1, 48, 48, 96).ptx for _ in range(3)}) == 1
+
+
+def test_a_scan_down_the_rows_is_mostly_within_threads():
+    @tl.jit
+    def kernel(x):
+        at = x + tl.arange(0, 64)[:, None] * 64 + tl.arange(0, 64)[None, :]
+        tl.store(at, tl.cumsum(tl.load(at), 0))
+
+    x = aligned(whole(0, 100, 64, 64))
+    expected = x.cumsum(0)
+    run(kernel, (1,), x)
+    assert np.array_equal(x, expected)
+    assert count(kernel.compile(x), "shfl") <= 12
+
+
+def test_a_column_that_updates_a_carried_tile_is_loaded_in_vectors():
+    @tl.jit
+    def kernel(columns, state, steps):
+        at = state + tl.arange(0, 128)[:, None] * 16 + tl.arange(0, 16)[None, :]
+        total = tl.load(at)
+        for step in range(steps):
+            total += tl.load(columns + step * 128 + tl.arange(0, 128))[:, None]
+        tl.store(at, total)
+
+    columns, state = aligned(whole(0, 100, 3, 128)), aligned(np.zeros((128, 16), np.int32))
+    run(kernel, (1,), columns, state, 3, num_warps=1)
+    assert (state == columns.sum(0)[:, None]).all()
+    assert set(re.findall(r"\.global(\S+) ", kernel.compile(columns, state, 3, num_warps=1).ptx)) == {".v4.b32"}
+
+
+@pytest.mark.parametrize(("rows", "fences"), [(16, 0), (64, 1)])
+def test_only_wgmma_waits_for_a_fence(rows, fences):
+    @tl.jit
+    def kernel(x, M: tl.constexpr):
+        at = x + tl.arange(0, M)[:, None] * M + tl.arange(0, M)[None, :]
+        tl.store(at, tl.dot(tl.load(at), tl.load(at)))
+
+    assert count(kernel.compile(aligned(np.zeros((rows, rows), np.float16)), rows), "fence.proxy") == fences
+
+
+@pytest.mark.parametrize("where", ["first", "last", "before an inner loop"])
+def test_a_loop_keeps_its_hints_on_pointers(where):
+    @tl.jit(do_not_specialize=["step"])
+    def kernel(x, out, step, WHERE: tl.constexpr):
+        at, total = tl.multiple_of(x + step + tl.arange(0, 512), 16), tl.zeros([512], tl.int32)
+        for _ in range(3):
+            if WHERE != "last":
+                tl.multiple_of(at, 16)
+            total += tl.load(at)
+            if WHERE == "before an inner loop":
+                for _ in range(2):
+                    at += step // 2
+            else:
+                at += step
+            if WHERE == "last":
+                tl.multiple_of(at, 16)
+        tl.store(out + tl.arange(0, 512), total)
+
+    x, out = aligned(whole(0, 100, 4, 512)), aligned(np.zeros(512, np.int32))
+    run(kernel, (1,), x, out, 512, where)
+    assert np.array_equal(out, x[1:].sum(0))
+    assert set(re.findall(r"\.global(\S+) ", kernel.compile(x, out, 512, where).ptx)) == {".v4.b32"}
+
+
+def test_a_tf32_sum_is_the_next_operand_as_it_is():
+    @tl.jit
+    def kernel(x):
+        at = x + tl.arange(0, 16)[:, None] * 16 + tl.arange(0, 16)[None, :]
+        a = tl.load(at)
+        tl.store(at, tl.dot(tl.dot(a, a), a))
+
+    x = aligned(whole(-3, 4, 16, 16, dtype=np.float32))
+    expected = x @ x @ x
+    run(kernel, (1,), x, num_warps=1)
+    assert np.array_equal(x, expected)
+    assert "selp" not in "".join(kernel.compile(x, num_warps=1).ptx.split("mma.sync")[1:-1])

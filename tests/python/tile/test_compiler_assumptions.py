@@ -164,3 +164,95 @@ def test_bad_assembly_is_refused_at_its_line():
 
     with pytest.raises(stile.CompileError, match=r"\.py:\d+: this assembly is refused: .*frob"):
         frob[(1,)](np.zeros(1, np.int32))
+
+
+@tl.jit
+def count_turns(out, start, end, step, START: tl.constexpr, STEP: tl.constexpr):
+    turns = 0
+    for _ in range(start if START is None else START, end, step if STEP is None else STEP):
+        turns += 1
+        if turns > 20:
+            return
+    tl.store(out, turns)
+
+
+TOP = 2**31 - 1
+
+
+@pytest.mark.parametrize(
+    "bounds",
+    [
+        (0, TOP, 2**30),
+        (TOP - 5, TOP, 4),
+        (TOP - 3, TOP, 1),
+        (5, TOP, TOP),
+        (-TOP, -TOP + 2, 9),
+        (-TOP + 9, -TOP, -4),
+        (TOP, TOP - 2, -9),
+        (2**62, 2**63 - 1, 2**62),
+    ],
+)
+def test_a_loop_stops_though_its_last_step_overflows(bounds):
+    for known in [(None, None), (None, bounds[2]), (bounds[0], None), (bounds[0], bounds[2])]:
+        out = np.zeros(1, np.int32)
+        run(count_turns, (1,), out, *bounds, *known)
+        assert out[0] == len(range(*bounds))
+
+
+@pytest.mark.parametrize("shift", [0, 4])
+def test_an_array_may_come_in_by_two_parameters(shift):
+    @tl.jit
+    def reverse(x, out):
+        at = tl.arange(0, 1024)
+        tl.store(out + at, tl.load(x + 1023 - at))
+
+    x = normal(1028)
+    expected = x[1023::-1].copy()
+    run(reverse, (1,), x[:1024], x[shift : shift + 1024])
+    assert np.array_equal(x[shift : shift + 1024], expected)
+    assert "bar.sync" not in reverse.compile(x, x.copy()).ptx
+
+
+@pytest.mark.parametrize("how", ["branch", "where", "loop"])
+def test_a_pointer_may_be_chosen_between_parameters(how):
+    @tl.jit
+    def reverse(x, other, turns, HOW: tl.constexpr):
+        out, spare = other, x
+        if HOW == "where":
+            out = tl.where(turns > 1, x, other)
+        elif HOW == "loop":
+            for _ in range(turns):
+                out, spare = spare, out
+        elif turns > 1:
+            tl.store(other, 0)
+            out = x
+        at = tl.arange(0, 1024)
+        tl.store(out + at, tl.load(x + 1023 - at))
+
+    x = normal(1024)
+    expected = x[::-1].copy()
+    run(reverse, (1,), x, x.copy(), 3, how)
+    assert np.array_equal(x, expected)
+
+
+def test_a_loop_does_not_load_ahead_what_it_stores_by_another_parameter():
+    @tl.jit
+    def next_rows(x, out):
+        for row in tl.range(5, num_stages=3):
+            at = row * 512 + tl.arange(0, 512)
+            tl.store(out + at, tl.load(x + at) + 1)
+
+    x = np.zeros((6, 512), np.float32)
+    run(next_rows, (1,), x, x[1:])
+    assert np.array_equal(x, np.indices(x.shape)[0])
+    assert "cp.async" in next_rows.compile(x, x.copy()).ptx
+
+
+def test_elementwise_work_in_place_needs_no_barrier():
+    @tl.jit
+    def double(x, out):
+        tl.store(out + tl.arange(0, 1024), 2 * tl.load(x + tl.arange(0, 1024)))
+
+    x = np.ones(1024, np.float32)
+    assert "bar.sync" not in double[(1,)](x, x).asm["ptx"]
+    assert (x == 2).all()

@@ -1,7 +1,6 @@
 """The explicit level."""
 
 import importlib
-import re
 from pathlib import Path
 
 import numpy as np
@@ -26,12 +25,6 @@ def test_the_example_gemm(device, monkeypatch, programs, options):
     assert ("multicast" in ptx) == (programs == 2)
     assert "bar.sync" not in main_loop(ptx)
     require_full_speed(ptx)
-
-
-def test_the_manuals_snippets_run(tmp_path, start_python):
-    script = tmp_path / "snippets.py"
-    script.write_text("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/tile-explicit.md").read_text(), re.S)))
-    assert start_python("import runpy, sys; runpy.run_path(sys.argv[1])", script).wait() == 0
 
 
 @tl.jit

@@ -137,10 +137,13 @@ def test_sorting(dtype, shape):
     check(lambda x: (x.sort(), tl.topk(x, 3), x.sort(0, True)), (x,), np.sort(x), falling[:, :3], np.sort(x, 0)[::-1])
 
 
-@pytest.mark.parametrize(("count", "bins"), [(50, 7), (512, 48)])
-def test_histogram(count, bins):
-    x = whole(0, bins + 2, count)
-    check(lambda x: (tl.histogram(x, bins, x != 3),), (x,), np.bincount(x[x != 3], minlength=bins)[:bins])
+@pytest.mark.parametrize(("count", "bins"), [(1, 1), (50, 7), (512, 48), (300, 1000)])
+@pytest.mark.parametrize(("dtype", "far"), [(np.int16, -1), (np.int32, -(2**31)), (np.int64, 2**32)])
+def test_histogram(count, bins, dtype, far):
+    x = whole(0, bins + 2, count, dtype=dtype)
+    x[1::9] = far
+    counted = x[(x != 3) & (x != far)]
+    check(lambda x: (tl.histogram(x, bins, x != 3),), (x,), np.bincount(counted, minlength=bins)[:bins])
 
 
 def test_dot_scaled():

@@ -4,6 +4,7 @@ import collections
 import mmap
 import pickle
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -245,6 +246,22 @@ def test_a_warmed_kernel_tells_its_resources_and_launches():
     warmed[(2, 1, 1)](x, out, 900)
     warmed[(2, 1, 1)](x, out, 800, 512)
     assert out[0] == 1700
+    launched = total[(2,)](x, out, 900, BLOCK=512, num_warps=8)
+    assert launched.asm == warmed.asm and launched is total[(1,)](x, out, 901, BLOCK=512, num_warps=8)
+    assert total[(2,)](x, out, 896, BLOCK=512, num_warps=8).asm != warmed.asm
+
+
+def test_a_launch_keeps_no_array_that_is_annotated_as_constexpr():
+    @tl.jit
+    def fill(out: tl.constexpr, others: tl.constexpr, value):
+        tl.store(out, value)
+        tl.store(others[0], value)
+
+    first, second = np.zeros(1, f32), np.zeros(1, f32)
+    launched, first = fill[(1,)](first, (first,), 1.0), weakref.ref(first)
+    assert first() is None
+    launched[(1,)](second, (second,), 2.0)
+    assert second[0] == 2
 
 
 def test_a_kernel_sees_the_capability_that_it_is_compiled_for():

@@ -1,8 +1,9 @@
-#include "tile/tensor/rewriting.hpp"
+#include "tile/passes/rewriting.hpp"
 
 #include <algorithm>
 #include <cmath>
 
+#include "tile/ir/kinds.hpp"
 #include "tile/passes/passes.hpp"
 
 namespace stile::tile {
@@ -84,8 +85,7 @@ Carried<Op> carried_as(Op& loop, const Value* value) {
 }
 
 Value* apply(const Builder& builder, Opcode code, Value* a, Value* b) {
-  const bool compares = code >= Opcode::equal && code <= Opcode::less_equal;
-  return builder.value(code, {a, b}, compares ? a->type.with_element(DType::boolean) : a->type);
+  return builder.value(code, {a, b}, is_comparison(code) ? a->type.with_element(DType::boolean) : a->type);
 }
 
 Value* apply(const Builder& builder, Opcode code, Value* a, std::int64_t b) {
