@@ -1,4 +1,4 @@
-#include "stile/doctor.hpp"
+#include "stile/detail/doctor.hpp"
 
 #include <functional>
 
@@ -12,7 +12,7 @@
 #include "support/text.hpp"
 #include "trust/sharing.hpp"
 
-namespace stile {
+namespace stile::detail {
 namespace {
 
 Diagnosis examine(std::string part, bool needed, const std::function<std::string()>& describe) {
@@ -122,4 +122,4 @@ std::vector<Diagnosis> diagnose() {
   return parts;
 }
 
-}  // namespace stile
+}  // namespace stile::detail

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <future>
 
+#include "runtime/compiler/log.hpp"
 #include "runtime/compiler/toolkit.hpp"
 #include "stile/cache.hpp"
 #include "stile/error.hpp"
@@ -65,6 +66,30 @@ TEST_F(Compiler, NamesTheLineOfAnError) {
   EXPECT_REFUSED(compile_to_ptx({"// one\rtwo\r"}, target), InvalidArgument, "CR alone");
   EXPECT_REFUSED(Module::from_file(Device::sim(), "kernel.cubin"), InvalidArgument, ".cu or .ptx");
   EXPECT_EQ(cache_status().entries, 0);
+}
+
+TEST_F(Compiler, WritesLayoutsInItsMessagesAsTheyAreTyped) {
+  const char* before = R"cu(#include <stile/layout/notation.hpp>
+template <stile::Layout> struct Tile {};
+using namespace stile;
+constexpr Layout layout = "(4,(2,3)):(-6,(3,1))"_layout;)cu";
+  EXPECT_REFUSED(compile_to_ptx({storing("Tile<layout>{}", before)}, target), CompileError,
+                 "from \"Tile<stile::Layout{(4,(2,3)):(-6,(3,1))}>\" to \"int\"");
+
+  const std::string brackets = R"({(unsigned char)'\001', <31 repetitions of (unsigned char)'\000'>})";
+  const std::string later = "{{{{4LL, 2LL}, <31 repetitions of {0LL, 0LL}>}, " + brackets + ", " + brackets + ", 1}}";
+  EXPECT_EQ(detail::with_layouts_in_short("P{" + later + ", 4LL}"), "P{(4):(2), 4LL}");
+  const std::string cut_short = later.substr(0, later.size() - 1);
+  EXPECT_EQ(detail::with_layouts_in_short(cut_short), cut_short);
+}
+
+TEST_F(Compiler, TakesAnArchitectureAmongTheOptionsButNeedsPtx) {
+  EXPECT_THAT(compile_to_ptx({storing("1"), "a.cu", {"-arch=sm_80"}}, target), HasSubstr(".target sm_80"));
+  EXPECT_REFUSED(compile_to_ptx({storing("1"), "a.cu", {"-dlto"}}, target), InvalidArgument, "makes no PTX");
+}
+
+TEST_F(Compiler, SaysWhenTheAssemblerIsTooOld) {
+  EXPECT_REFUSED(assemble(".version 99.0\n.target sm_90a", target), CompileError, "is older than the compiler");
 }
 
 TEST_F(Compiler, ReadsWindowsFilesAlike) {
@@ -209,6 +234,16 @@ TEST_F(Compiler, ReadsAReadOnlyCache) {
   EXPECT_EQ(seteuid(user), 0);
   EXPECT_EQ(cache_status().entries, 1);
   fs::permissions(cache, fs::perms::owner_all);
+}
+
+TEST_F(Compiler, KeepsItsEntriesWhenOneIsLargerThanTheLimit) {
+  setenv("STILE_CACHE_LIMIT_MB", "1", 1);
+  compile_to_ptx({storing("1")}, target);
+  fs::last_write_time(only_entry(), fs::file_time_type::clock::now() - std::chrono::hours(1));
+  const Assembly large =
+      assemble(".version 8.0\n.target sm_90a\n.address_size 64\n.visible .global .b8 table[2000000] = {1};", target);
+  EXPECT_GT(large.cubin.size(), 1U << 20);
+  EXPECT_FALSE(compiles_anew({storing("1")}));
 }
 
 TEST_F(Compiler, EvictsWhatWasUsedLongestAgoAndNothingElse) {

@@ -4,6 +4,7 @@
 #include "ops/vendor/cublaslt.hpp"
 #include "ops/vendor/cudnn.hpp"
 #include "runtime/cuda/driver.hpp"
+#include "runtime/cuda/timing.hpp"
 #include "stile/error.hpp"
 #include "stile/module.hpp"
 #include "support/devices.hpp"
@@ -42,6 +43,7 @@ TEST(DriverDeclarations, AgreeWithCudaH) {
 #define EXPECT_ALIKE(member, symbol, ...) EXPECT_TRUE((passed_alike<Result(__VA_ARGS__), decltype(symbol)>)) << #symbol;
   STILE_DRIVER_FUNCTIONS(EXPECT_ALIKE)
   static_assert(same<Result::out_of_memory, CUDA_ERROR_OUT_OF_MEMORY>);
+  static_assert(same<Result::not_initialized, CUDA_ERROR_NOT_INITIALIZED>);
   static_assert(same<DeviceAttribute::sm_count, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT>);
   static_assert(same<DeviceAttribute::l2_bytes, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE>);
   static_assert(same<DeviceAttribute::capability_major, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR>);
@@ -168,6 +170,43 @@ TEST_F(Card, WorksInTheCallersContextAndLeavesItCurrent) {
     EXPECT_EQ(current_context(), own);
     DRIVER(cuCtxDestroy)(own);
   }).join();
+}
+
+TEST_F(Card, FollowsThePerThreadDefaultStream) {
+  const Stream stream(Device::cuda(), CU_STREAM_PER_THREAD);
+  const Buffer x = buffer_of<int>(Device::cuda(), {0}), scratch = Buffer::scratch(stream, 4);
+  const Kernel kernel = add();
+  kernel.launch(stream, {}, scratch.data(), x.data(), 1, 10'000'000LL);
+  kernel.launch(stream, {}, x.data(), scratch.data(), 10, 0LL);
+  stream.synchronize();
+  EXPECT_THAT(contents_of<int>(x), ElementsAre(11));
+}
+
+TEST_F(Card, EndsATimersCaptureWhenItsWorkThrows) {
+  const cuda::Timer timer(Stream::create(Device::cuda()));
+  EXPECT_THROW(timer.capture([] { throw DeviceError("no memory"); }), DeviceError);
+  EXPECT_FALSE(timer.stream_is_captured());
+}
+
+TEST_F(Card, KeepsItsKernelsAndItsPoolThroughAReset) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto run = [] {
+    const Kernel kernel = add();
+    const auto eleven = [&] {
+      const Stream stream(Device::cuda());
+      const Buffer x = buffer_of<int>(Device::cuda(), {0}), scratch = Buffer::scratch(stream, 4);
+      kernel.launch(stream, {}, scratch.data(), x.data(), 1, 0LL);
+      kernel.launch(stream, {}, x.data(), scratch.data(), 10, 0LL);
+      return contents_of<int>(x).front();
+    };
+    const int before = eleven();
+    // As cudaDeviceReset and the runtime's next call do.
+    CUcontext primary = nullptr;
+    DRIVER(cuDevicePrimaryCtxReset)(0);
+    DRIVER(cuDevicePrimaryCtxRetain)(&primary, 0);
+    std::exit(before + eleven());
+  };
+  EXPECT_EXIT(run(), ::testing::ExitedWithCode(22), "");
 }
 
 TEST_F(Card, RefusesAStreamOfAnotherDevice) {

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <charconv>
 #include <filesystem>
+#include <utility>
 #include <vector>
 
 #include "stile/cache.hpp"
@@ -30,7 +31,7 @@ constexpr std::string_view extension = ".stile";
 fs::path directory() {
   if (in_production()) return {};
   if (fs::path own = environment_variable("STILE_CACHE_DIR"); !own.empty()) return own;
-  if (const fs::path base = environment_variable("XDG_CACHE_HOME"); !base.empty()) return base / "stile";
+  if (const fs::path base = environment_variable("XDG_CACHE_HOME"); base.is_absolute()) return base / "stile";
   if (const fs::path home = environment_variable("HOME"); !home.empty()) return home / ".cache/stile";
   return {};
 }
@@ -118,7 +119,8 @@ std::optional<std::string> load(const std::string& digest) {
 void store(const std::string& digest, std::string_view contents) {
   const std::int64_t limit = limit_bytes();
   const fs::path folder = directory();
-  if (!prepare(folder)) return;
+  // An entry that cannot fit would push out all others, and then go too.
+  if (std::cmp_greater(digest_length + contents.size(), limit) || !prepare(folder)) return;
   const std::string path = entry_path(folder, digest);
   std::string temporary = path + ".XXXXXX";
   const int file = mkostemp(temporary.data(), O_CLOEXEC);
@@ -128,6 +130,12 @@ void store(const std::string& digest, std::string_view contents) {
   const bool written = write(file, entry.data(), entry.size()) == std::ssize(entry) && fchmod(file, 0644) == 0;
   if (close(file) != 0 || !written || rename(temporary.c_str(), path.c_str()) != 0) unlink(temporary.c_str());
   evict(folder, limit);
+}
+
+std::string path_beside_entries(std::string_view name) {
+  const fs::path folder = directory();
+  prepare(folder);
+  return folder.empty() ? folder : folder / name;
 }
 
 }  // namespace cache

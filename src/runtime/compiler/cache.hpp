@@ -24,4 +24,7 @@ std::optional<std::string> load(const std::string& digest);
 // Readers see the whole entry or none. Evicts the entries used longest ago once the folder passes its limit.
 void store(const std::string& digest, std::string_view contents);
 
+// The path of a file in the folder that is no entry, and so is never evicted. Empty if there is no folder.
+std::string path_beside_entries(std::string_view name);
+
 }  // namespace stile::cache

@@ -8,9 +8,6 @@
 
 namespace stile::detail {
 
-// A file's text without its byte-order mark. Refuses UTF-16 and binary files.
-std::string_view plain_text(std::string_view contents, std::string_view name);
-
 // The most capable target for a compute capability such as 90.
 std::string target_for(int capability);
 

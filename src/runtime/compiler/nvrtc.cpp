@@ -2,6 +2,7 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <csignal>
 #include <filesystem>
 #include <memory>
 #include <optional>
@@ -11,12 +12,14 @@
 #include "runtime/compiler/cache.hpp"
 #include "runtime/compiler/compiler.hpp"
 #include "runtime/compiler/headers.hpp"
+#include "runtime/compiler/log.hpp"
 #include "runtime/compiler/toolkit.hpp"
 #include "runtime/trust.hpp"
 #include "stile/error.hpp"
 #include "support/extension.hpp"
 #include "support/shared_library.hpp"
 #include "support/text.hpp"
+#include "support/text_file.hpp"
 
 namespace stile {
 namespace {
@@ -33,7 +36,11 @@ SharedLibrary load_nvrtc(const std::string& path) {
       [[maybe_unused]] const SharedLibrary builtins(file.path(), toolkit::remedy);
     }
   }
-  return {path, toolkit::remedy};
+  const SharedLibrary library(path, toolkit::remedy);
+  // While it parses, NVRTC takes over SIGINT and SIGTERM, on which it ends the process. It then puts the application's
+  // handlers back without their flags.
+  library.redirect("signal", reinterpret_cast<void*>(+[](int, sighandler_t) { return SIG_DFL; }));
+  return library;
 }
 
 // Each function returns zero for success.
@@ -55,14 +62,18 @@ const Nvrtc& nvrtc() {
   return api;
 }
 
+// `names` are without dashes.
+bool has_option(const Source& source, std::initializer_list<std::string_view> names) {
+  return std::ranges::any_of(source.options, [&](std::string_view option) {
+    option.remove_prefix(std::min(option.find_first_not_of(" -"), option.size()));
+    return std::ranges::any_of(names, [&](std::string_view name) { return option.starts_with(name); });
+  });
+}
+
 // Once NVRTC has compiled with less optimisation, it makes worse code for the rest of the process, which the disk cache
 // would keep. So those options go to a second copy of the library.
 const Nvrtc& nvrtc_for(const Source& source) {
-  const auto lingers = [](std::string_view option) {
-    option.remove_prefix(std::min(option.find_first_not_of(" -"), option.size()));
-    return option == "G" || option.starts_with("device-debug") || option.starts_with('O');
-  };
-  if (std::ranges::none_of(source.options, lingers)) return nvrtc();
+  if (!has_option(source, {"G", "device-debug", "O"})) return nvrtc();
   static const Nvrtc second = [] {
     const std::string copy = text("/proc/self/fd/{}", memfd_create("nvrtc", MFD_CLOEXEC));
     write_file(copy, read_file(toolkit::nvrtc().path));
@@ -82,8 +93,12 @@ std::string fetch_text(Program program, int (*get_size)(Program, std::size_t*), 
 
 // The user's options come last, and so win.
 std::vector<std::string> options_for(const Source& source, std::string_view target) {
-  std::vector<std::string> options = {text("--gpu-architecture=compute_{}", target.substr(3)), "--std=c++20",
-                                      "--generate-line-info", "--device-as-default-execution-space", "--no-cache"};
+  std::vector<std::string> options = {"--std=c++20", "--generate-line-info", "--device-as-default-execution-space",
+                                      "--no-cache", "--modify-stack-limit=false"};
+  // NVRTC would keep the first architecture's suffix, and join it to the second's number.
+  if (!has_option(source, {"arch", "gpu-architecture"})) {
+    options.push_back(text("--gpu-architecture=compute_{}", target.substr(3)));
+  }
   options.insert(options.end(), source.options.begin(), source.options.end());
   return options;
 }
@@ -122,7 +137,7 @@ std::string run_nvrtc(const Source& source, std::vector<std::string> options) {
   arguments.reserve(options.size());
   for (const std::string& option : options) arguments.push_back(option.c_str());
 
-  const std::string code(detail::plain_text(source.text, source.name));
+  const std::string code(plain_text(source.text, source.name));
   Program program = nullptr;
   int status = api.create(&program, code.c_str(), source.name.c_str(), static_cast<int>(names.size()), texts.data(),
                           names.data());
@@ -130,14 +145,18 @@ std::string run_nvrtc(const Source& source, std::vector<std::string> options) {
   ++detail::ptx_compilations;
   if (status == 0) status = api.compile(program, static_cast<int>(arguments.size()), arguments.data());
   if (status != 0) {
-    const std::string log = fetch_text(program, api.log_size, api.log);
+    const std::string log = detail::with_layouts_in_short(fetch_text(program, api.log_size, api.log));
     fail<CompileError>("{} does not compile:\n{}", source.name, log.empty() ? api.describe(status) : log);
   }
-  return with_relative_file_names(fetch_text(program, api.ptx_size, api.ptx));
+  std::string ptx = fetch_text(program, api.ptx_size, api.ptx);
+  if (ptx.empty()) {
+    fail<InvalidArgument>("{}: NVRTC makes no PTX with these options; leave out those such as -dlto", source.name);
+  }
+  return with_relative_file_names(std::move(ptx));
 }
 
 std::string ptx_of(const Source& source, std::string_view target) {
-  if (has_extension(source.name, ".ptx")) return std::string(detail::plain_text(source.text, source.name));
+  if (has_extension(source.name, ".ptx")) return std::string(plain_text(source.text, source.name));
   // NVRTC copies the name into the PTX's line table as it is.
   if (source.name.find_first_of("\"\r\n") != std::string::npos) {
     fail<InvalidArgument>("source name is '{}'; rename it without quotation marks and line breaks", source.name);

@@ -11,6 +11,7 @@
 #include "stile/module.hpp"
 #include "support/process.hpp"
 #include "support/text.hpp"
+#include "support/text_file.hpp"
 
 namespace stile {
 namespace {
@@ -72,6 +73,9 @@ std::string run_ptxas(std::vector<std::string> command, std::string_view ptx, st
   for (std::size_t at = 0; (at = result.errors.find(input, at)) != npos; at += name.size()) {
     result.errors.replace(at, input.size(), name);
   }
+  if (result.errors.find("Unsupported .version") != npos) {
+    result.errors += text("{} is older than the compiler of this PTX; {}", toolkit::ptxas().path, toolkit::remedy);
+  }
   fail<CompileError>("{} does not assemble:\n{}", name, result.errors);
 }
 
@@ -86,7 +90,7 @@ std::string detail::ptxas_version() {
 Assembly assemble(std::string_view ptx, std::string_view target, std::string_view name) {
   detail::refuse_in_production(text("assembling {}", name));
   detail::check_target(target);
-  ptx = detail::plain_text(ptx, name);
+  ptx = plain_text(ptx, name);
   const std::vector<std::string> options = {text("--gpu-name={}", target), "--verbose", "--generate-line-info"};
 
   cache::Key key;

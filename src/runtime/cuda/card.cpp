@@ -1,10 +1,19 @@
 #include "runtime/cuda/card.hpp"
 
+#include <pthread.h>
+
 #include <array>
 
 namespace stile::cuda {
+namespace {
+
+// In a forked child the driver refuses some calls, and crashes on the parent's handles in others.
+bool is_forked_child = false;
+
+}  // namespace
 
 Card::Card(int ordinal) : ordinal_(ordinal) {
+  pthread_atfork(nullptr, nullptr, [] { is_forked_child = true; });
   check(driver().device(&handle_, ordinal), "finding the card");
   std::array<char, 256> name{};
   check(driver().device_name(name.data(), name.size(), handle_), "reading the card's name");
@@ -30,6 +39,7 @@ Handle Card::primary_context() const {
 }
 
 ContextScope::ContextScope(const Card& card) {
+  if (is_forked_child) fail_with(Result::not_initialized, card.info().name);
   const Driver& api = driver();
   Handle context = nullptr;
   // This fails only once the driver has shut down, and then so does the call that the scope is for.

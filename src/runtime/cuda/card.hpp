@@ -7,6 +7,7 @@
 
 #include "runtime/cuda/driver.hpp"
 #include "runtime/device_impl.hpp"
+#include "stile/error.hpp"
 
 namespace stile::cuda {
 
@@ -28,7 +29,11 @@ class Card {
   mutable Handle primary_context_ = nullptr;
 };
 
+// `device` is not the simulator.
+const Card& card_of(Device device);
+
 // Keeps the thread's context if it is on `card`. Otherwise the primary context is current until the scope ends.
+// Throws DeviceError in a forked child.
 class ContextScope {
  public:
   explicit ContextScope(const Card& card);
@@ -56,8 +61,12 @@ class SetupScope {
 template <class Release>
 std::shared_ptr<void> own(const Card& card, void* object, Release release) {
   return {object, [&card, release = std::move(release)](void* owned) {
-            const SetupScope scope(card);
-            release(owned);
+            try {
+              const SetupScope scope(card);
+              release(owned);
+            } catch (const DeviceError&) {
+              // This is a forked child, or there is no memory for a context.
+            }
           }};
 }
 

@@ -37,6 +37,8 @@ class CudaDevice final : public detail::DeviceImpl {
  public:
   explicit CudaDevice(int ordinal) : card_(ordinal) {}
 
+  const Card& card() const { return card_; }
+
   bool is_sim() const override { return false; }
   int ordinal() const override { return card_.ordinal(); }
   const DeviceInfo& info() const override { return card_.info(); }
@@ -145,6 +147,9 @@ std::deque<CudaDevice>& devices() {
 }
 
 }  // namespace
+
+const Card& card_of(Device device) { return devices().at(device.ordinal()).card(); }
+
 }  // namespace cuda
 
 Device Device::cuda(int ordinal) {

@@ -11,7 +11,7 @@
 
 namespace stile::cuda {
 
-enum class Result : int { success = 0, out_of_memory = 2 };
+enum class Result : int { success = 0, out_of_memory = 2, not_initialized = 3 };
 
 using Handle = void*;   // a context, stream, library, kernel or memory pool
 using Address = void*;  // CUdeviceptr
@@ -72,6 +72,7 @@ struct PoolProperties {
   X(retain_primary_context, cuDevicePrimaryCtxRetain, Handle*, int)                                               \
   X(current_context, cuCtxGetCurrent, Handle*)                                                                    \
   X(current_device, cuCtxGetDevice, int*)                                                                         \
+  X(context_id, cuCtxGetId, Handle, unsigned long long*)                                                          \
   X(push_context, cuCtxPushCurrent_v2, Handle)                                                                    \
   X(pop_context, cuCtxPopCurrent_v2, Handle*)                                                                     \
   X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, CaptureMode*)                                       \

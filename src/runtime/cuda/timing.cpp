@@ -33,11 +33,7 @@ std::shared_ptr<void> create_event() {
 }  // namespace
 
 Timer::Timer(const Stream& stream)
-    : stream_(stream),
-      card_(stream.device().ordinal()),
-      context_(card_),
-      start_(create_event()),
-      end_(create_event()) {}
+    : stream_(stream), scope_(card_of(stream.device())), start_(create_event()), end_(create_event()) {}
 
 bool Timer::stream_is_captured() const {
   int status = 0;
@@ -58,8 +54,13 @@ double Timer::milliseconds(const Queue& untimed, const Queue& timed) const {
 
 Queue Timer::capture(const Queue& work) const {
   check(api().begin_capture(stream_.native(), CaptureMode::relaxed), "capturing a graph");
-  work();
   Handle graph = nullptr, instance = nullptr;
+  try {
+    work();
+  } catch (...) {
+    if (api().end_capture(stream_.native(), &graph) == Result::success) api().destroy_graph(graph);
+    throw;
+  }
   check(api().end_capture(stream_.native(), &graph), "capturing a graph");
   const std::shared_ptr<void> captured(graph, api().destroy_graph);
   check(api().instantiate(&instance, graph, 0), "instantiating a graph");

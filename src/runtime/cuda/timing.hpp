@@ -29,8 +29,7 @@ class Timer {
 
  private:
   Stream stream_;
-  Card card_;
-  ContextScope context_;
+  SetupScope scope_;  // waiting for an event would otherwise spoil a capture in another thread
   std::shared_ptr<void> start_, end_;
 };
 
