@@ -2,11 +2,11 @@
 #include <cstdlib>
 
 #include "audit/session.hpp"
-#include "ops/overlap.hpp"
 #include "runtime/trust.hpp"
 #include "sim/stream.hpp"
 #include "stile/audit.hpp"
 #include "stile/error.hpp"
+#include "support/overlap.hpp"
 #include "support/text.hpp"
 
 namespace stile {
@@ -22,7 +22,7 @@ HostBytes host_bytes_of(const TensorView& view, const std::string& name) {
   }
   if (view.strides.rank() != view.rank()) fail<InvalidArgument>("audit: {} needs one stride for each axis", name);
   if (view.elements() <= 0) return {};
-  const auto [begin, end] = ops::byte_range(view);
+  const auto [begin, end] = byte_range(view);
   const std::byte* first = static_cast<const std::byte*>(view.data) + begin;
   const auto bytes = static_cast<std::size_t>(end - begin);
   return {view.device ? sim::host_range(first, bytes) : first, bytes};

@@ -8,6 +8,7 @@
 #include "audit/track/tracker.hpp"
 #include "audit/witness.hpp"
 #include "sim/check/geometry.hpp"
+#include "sim/check/report_parts.hpp"
 #include "support/text.hpp"
 
 namespace stile::audit {
@@ -173,9 +174,7 @@ class LaunchAudit final : public sim::LaunchObserver {
 
   // The simulator's own message names an address. If a secret may have chosen it, this gives one to throw instead.
   std::string report_fault(const sim::event::Fault& fault) {
-    using enum FindingKind;
-    const FindingKind kind =
-        std::array{out_of_bounds, misaligned, deadlock, trap}[static_cast<std::size_t>(fault.kind)];
+    const FindingKind kind = sim::check::kind_of(fault.kind);
     const std::string hidden = "the launch stopped here. Secrets steered it, so only the checks give the details.";
     Leak leak{{kind, launch_.kernel_name(), outcome_.steered ? hidden : fault.message, {}}};
     for (std::size_t pc = 0; pc < rules_.size(); ++pc) {

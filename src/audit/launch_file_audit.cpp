@@ -4,6 +4,7 @@
 #include "launch/loaded.hpp"
 #include "stile/audit.hpp"
 #include "stile/error.hpp"
+#include "support/extension.hpp"
 #include "support/text.hpp"
 
 namespace stile {
@@ -62,7 +63,7 @@ AuditReport audit_launch_file(const std::string& path, std::optional<Policy> pol
   AuditReport report = auditor.report();
   // A compiler names sources from where it ran, which is taken to be beside the PTX. Stile names them from here.
   const std::filesystem::path module = launch->description.module;
-  report.source_folder = module.extension() == ".ptx" ? module.parent_path().string() : "";
+  report.source_folder = has_extension(module, ".ptx") ? module.parent_path().string() : "";
   return report;
 }
 

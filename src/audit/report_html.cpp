@@ -115,10 +115,8 @@ std::string_view class_of(std::optional<bool> passed) {
 std::string AuditReport::html() const {
   using stile::text;
   Sources sources(source_folder);
-  const std::optional<bool> passed =
-      verdict() == Verdict::none ? std::nullopt : std::optional(verdict() == Verdict::clean);
-  std::string page =
-      text(R"({}<p class="summary {}">{}</p>)", head, class_of(passed), escaped(audit::summary_of(*this)));
+  const std::string_view status = verdict() == Verdict::none ? class_of({}) : class_of(verdict() == Verdict::clean);
+  std::string page = text(R"({}<p class="summary {}">{}</p>)", head, status, escaped(audit::summary_of(*this)));
   if (!findings.empty()) page += "<h2>Findings</h2>\n";
   for (const Leak& leak : findings) page += leak_html(leak, sources);
   if (!declassified.empty()) {

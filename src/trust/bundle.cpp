@@ -7,12 +7,11 @@
 #include <filesystem>
 #include <set>
 
-#include "runtime/compiler/compiler.hpp"
-#include "runtime/compiler/headers.hpp"
 #include "stile/error.hpp"
+#include "support/json_field.hpp"
 #include "support/sha256.hpp"
 #include "support/text.hpp"
-#include "trust/files.hpp"
+#include "support/text_file.hpp"
 #include "trust/signing.hpp"
 
 namespace stile {
@@ -20,6 +19,8 @@ namespace trust {
 namespace {
 
 namespace fs = std::filesystem;
+
+constexpr int audit_format_version = 1;
 
 // Nothing else is opened, so a manifest cannot lead out of the folder, nor a pipe keep us waiting.
 std::set<std::string> files_in(const fs::path& folder) {
@@ -100,10 +101,11 @@ void refuse_findings(const Bundle& bundle, const fs::path& folder, const Policy&
 }  // namespace
 
 AuditResult::AuditResult(std::string_view report, std::string_view file) {
-  const launch::Field root = launch::Field::parse(detail::plain_text(report, file), file);
+  const JsonField root = JsonField::parse(plain_text(report, file), file);
+  root["version"].require_version(audit_format_version);
   if (root["verdict"].string() == "none") root.refuse("the audit gave no verdict; run one that does");
-  for (const launch::Field& module : root["modules"].elements()) modules.push_back(module.string());
-  for (const launch::Field& finding : root["findings"].elements()) finding_kinds.push_back(finding["kind"].string());
+  for (const JsonField& module : root["modules"].elements()) modules.push_back(module.string());
+  for (const JsonField& finding : root["findings"].elements()) finding_kinds.push_back(finding["kind"].string());
 }
 
 Bundle Bundle::read_verified(const std::string& folder, const Policy& policy) {
@@ -117,10 +119,6 @@ Bundle Bundle::read_verified(const std::string& folder, const Policy& policy) {
   if (bundle.manifest.version < policy.lowest_bundle_version) {
     fail<InvalidArgument>("{}: the bundle's version is {}, older than the lowest allowed, {}; fetch a newer one",
                           folder, bundle.manifest.version, policy.lowest_bundle_version);
-  }
-  // The headers fix how the host lays out each kernel's arguments.
-  if (bundle.manifest.headers != detail::embedded_headers_digest()) {
-    fail<InvalidArgument>("{}: another version of Stile made it; record and bundle the workload with this one", folder);
   }
   read_files(bundle, folder, std::move(present));
   if (policy.production) refuse_debugging(bundle, folder);
@@ -137,7 +135,11 @@ BundleSummary Bundle::summary() const {
   }
   BundleSummary summary{manifest.version, signer, {}, {kinds.begin(), kinds.end()}};
   for (const Manifest::Module& module : manifest.modules) {
-    summary.modules.push_back({module.name, module.target, {}, audited.contains(sha256(files.at(module.ptx)))});
+    summary.modules.push_back({module.name,
+                               module.target,
+                               {},
+                               audited.contains(sha256(files.at(module.ptx))),
+                               !are_current(module.library_headers)});
     for (const KernelResources& kernel : module.kernels) summary.modules.back().kernels.push_back(kernel.name);
   }
   return summary;
@@ -148,8 +150,16 @@ BundleSummary Bundle::summary() const {
 std::string BundleSummary::text() const {
   std::string lines;
   for (const Module& module : modules) {
-    lines += stile::text("{:<7} {:<12} {}: {}\n", module.target, module.audited ? "audited" : "not audited",
+    lines += stile::text("{:<7} {:<12} {}: {}\n", module.target,
+                         module.stale     ? "stale"
+                         : module.audited ? "audited"
+                                          : "not audited",
                          module.name, fmt::join(module.kernels, ", "));
+  }
+  if (std::ranges::any_of(modules, &Module::stale)) {
+    lines +=
+        "Stale modules come from another version of Stile's kernels, and are not served; record and bundle them "
+        "again.\n";
   }
   if (!finding_kinds.empty()) lines += stile::text("Its audits found {}.\n", fmt::join(finding_kinds, ", "));
   return lines + stile::text("Version {}, {} modules of which {} audited, signed by {}\n", version, modules.size(),

@@ -86,8 +86,8 @@ class Enforcement {
     auto module = find(source, target);
     if (module || !production()) return module;
     fail<InvalidArgument>(
-        "{} is in no verified bundle for {}, and the production policy {} allows no other kernel; record it and make "
-        "a new bundle",
+        "{} is in no verified bundle for {}, and the production policy {} allows no other kernel; record it with this "
+        "version of Stile and make a new bundle",
         source.name, target, policy()->path);
   }
 
@@ -96,6 +96,7 @@ class Enforcement {
 
   void serve(const trust::Bundle& bundle) {
     for (const trust::Manifest::Module& module : bundle.manifest.modules) {
+      if (!trust::are_current(module.library_headers)) continue;
       const auto served = std::make_shared<const BundledModule>(
           BundledModule{bundle.files.at(module.ptx), {bundle.files.at(module.cubin), module.kernels, {}}});
       modules_.try_emplace(module.id + module.target, served);

@@ -1,6 +1,4 @@
 // Compiling a workload into a bundle.
-#include <unistd.h>
-
 #include <algorithm>
 #include <cctype>
 #include <filesystem>
@@ -11,9 +9,10 @@
 #include "runtime/trust.hpp"
 #include "stile/error.hpp"
 #include "support/sha256.hpp"
+#include "support/staged_files.hpp"
 #include "support/text.hpp"
+#include "support/text_file.hpp"
 #include "trust/bundle.hpp"
-#include "trust/files.hpp"
 #include "trust/signing.hpp"
 #include "trust/workload.hpp"
 
@@ -34,6 +33,16 @@ std::string file_stem(const Source& source, std::string_view id) {
   return text("{}-{}", stem, id.substr(0, 16));
 }
 
+void note_headers(const Source& source, Manifest::Module& module) {
+  if (detail::holds_ptx(source)) return;
+  std::vector<std::string> texts = source.options;
+  texts.push_back(source.text);
+  for (const std::string& path : detail::included_files(source)) {
+    module.includes[path] = sha256(texts.emplace_back(read_file(path)));
+  }
+  module.library_headers = trust::library_headers_of(texts);
+}
+
 class Builder {
  public:
   explicit Builder(trust::Bundle& bundle) : bundle_(bundle) {}
@@ -50,8 +59,7 @@ class Builder {
                             .ptx = text("{}/{}.ptx", target, stem),
                             .cubin = text("{}/{}.cubin", target, stem),
                             .kernels = {}};
-    for (const std::string& header : detail::included_files(source))
-      module.includes[header] = sha256(read_file(header));
+    note_headers(source, module);
     if (is_repeat(module)) return;
     try {
       const std::string& ptx = bundle_.files[module.ptx] = compile_to_ptx(source, target);
@@ -68,7 +76,7 @@ class Builder {
   }
 
   void add_audit(const std::string& path) {
-    std::string report = trust::read_at_most(path, most_audit_bytes);
+    std::string report = read_at_most(path, most_audit_bytes);
     const std::vector<std::string> audited = trust::AuditResult(report, path).modules;
     if (std::ranges::none_of(bundle_.manifest.modules, [&](const Manifest::Module& module) {
           return std::ranges::count(audited, sha256(bundle_.files.at(module.ptx))) != 0;
@@ -104,7 +112,7 @@ class Builder {
 
 // The folder appears under its name only when it is whole.
 void write_folder(const fs::path& folder, const std::map<std::string, std::string>& files) {
-  const fs::path staged = text("{}.{}.partial", folder.string(), getpid());
+  const fs::path staged = staging_path(folder);
   try {
     for (const auto& [path, contents] : files) {
       fs::create_directories((staged / path).parent_path());
@@ -138,7 +146,6 @@ BundleSummary make_bundle(const std::vector<std::string>& workloads, const std::
   trust::Bundle bundle{{}, {}, key.id()};
   Manifest& manifest = bundle.manifest;
   manifest.version = options.version;
-  manifest.headers = detail::embedded_headers_digest();
   manifest.compilers["ptxas"] = detail::ptxas_version();
   Builder builder(bundle);
   for (const auto& [source, recorded] : entries) {

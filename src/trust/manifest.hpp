@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "stile/module.hpp"
+#include "trust/library_headers.hpp"
 
 namespace stile::trust {
 
@@ -31,11 +32,11 @@ struct Manifest {
     std::string source, ptx, cubin;  // paths
     std::vector<KernelResources> kernels;
     std::map<std::string, std::string> includes = {};  // the SHA-256 of each header that came from disk
+    HeaderDigests library_headers = {};
   };
 
   std::vector<File> files;
   std::int64_t version = 0;
-  std::string headers;                           // the digest of the library's own
   std::map<std::string, std::string> compilers;  // the version of each
   std::vector<Module> modules;
   std::vector<std::string> audits;  // paths

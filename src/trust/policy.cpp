@@ -8,18 +8,16 @@
 #include <filesystem>
 #include <limits>
 
-#include "launch/field.hpp"
 #include "stile/error.hpp"
+#include "support/json_field.hpp"
 #include "support/text.hpp"
-#include "trust/files.hpp"
 
 namespace stile {
 namespace {
 
 namespace fs = std::filesystem;
-using launch::Field;
 
-constexpr int format_version = 1;
+constexpr int policy_format_version = 1;
 constexpr std::size_t most_policy_bytes = 1 << 20;
 
 // In the order of the enums.
@@ -27,13 +25,13 @@ constexpr std::array<std::string_view, 3> threat_models{"dedicated card", "share
 constexpr std::array<std::string_view, 2> secret_kinds{"data", "key"};
 
 template <class Enum, std::size_t N>
-Enum one_of(const Field& field, const std::array<std::string_view, N>& names) {
+Enum one_of(const JsonField& field, const std::array<std::string_view, N>& names) {
   const auto found = field.is_string() ? std::ranges::find(names, field.string()) : names.end();
   if (found == names.end()) field.refuse_value(text("\"{}\"", fmt::join(names, "\" or \"")));
   return static_cast<Enum>(found - names.begin());
 }
 
-Signer signer_at(const Field& field, const fs::path& folder) {
+Signer signer_at(const JsonField& field, const fs::path& folder) {
   const std::string path = (folder / field.string()).lexically_normal();
   try {
     return Signer::load(path);
@@ -45,23 +43,23 @@ Signer signer_at(const Field& field, const fs::path& folder) {
 }  // namespace
 
 Policy Policy::load(const std::string& path) {
-  const Field root = trust::read_json(path, most_policy_bytes);
-  trust::require_format(root["version"], format_version);
+  const JsonField root = JsonField::read(path, most_policy_bytes);
+  root["version"].require_version(policy_format_version);
   root.allow_only({"version", "threat_model", "secret", "production", "signers", "lowest_bundle_version", "bundles"});
   Policy policy{.path = fs::absolute(path).lexically_normal(),
                 .threat_model = one_of<ThreatModel>(root["threat_model"], threat_models),
                 .secret = one_of<SecretKind>(root["secret"], secret_kinds),
                 .production = root["production"].boolean()};
-  // Not by Field::find, which would take a null for a key left out.
+  // Not by JsonField::find, which would take a null for a key left out.
   const fs::path folder = fs::path(policy.path).parent_path();
   for (const auto& [key, field] : root.members()) {
     if (key == "lowest_bundle_version") {
       policy.lowest_bundle_version =
           static_cast<std::int64_t>(field.integer(1, std::numeric_limits<std::int64_t>::max()));
     } else if (key == "signers") {
-      for (const Field& signer : field.elements()) policy.signers.push_back(signer_at(signer, folder));
+      for (const JsonField& signer : field.elements()) policy.signers.push_back(signer_at(signer, folder));
     } else if (key == "bundles") {
-      for (const Field& bundle : field.elements()) policy.bundles.push_back(folder / bundle.string());
+      for (const JsonField& bundle : field.elements()) policy.bundles.push_back(folder / bundle.string());
     }
   }
   if (policy.signers.empty() && (policy.production || !policy.bundles.empty())) {

@@ -10,11 +10,10 @@
 #include <algorithm>
 #include <vector>
 
-#include "runtime/compiler/compiler.hpp"
 #include "stile/error.hpp"
 #include "support/sha256.hpp"
 #include "support/text.hpp"
-#include "trust/files.hpp"
+#include "support/text_file.hpp"
 
 namespace stile {
 namespace trust {
@@ -27,7 +26,9 @@ constexpr std::string_view payload_type = "application/vnd.in-toto+json";
 constexpr std::size_t signature_bytes = 64;
 constexpr std::size_t most_key_bytes = 1 << 16, most_envelope_bytes = 64 << 20;
 
-const unsigned char* bytes_of(std::string_view bytes) { return reinterpret_cast<const unsigned char*>(bytes.data()); }
+const unsigned char* unsigned_bytes(std::string_view bytes) {
+  return reinterpret_cast<const unsigned char*>(bytes.data());
+}
 unsigned char* room_of(std::string& bytes) { return reinterpret_cast<unsigned char*>(bytes.data()); }
 
 // OpenSSL queues its errors for the thread, where the program's own use of it would find them.
@@ -39,7 +40,7 @@ bool succeeded(bool result) {
 // Null for anything but an Ed25519 key of the kind that `read` reads. It never asks for a pass phrase.
 Key read_key(const std::string& path, EVP_PKEY* (*read)(BIO*, EVP_PKEY**, pem_password_cb*, void*)) {
   std::string pem = read_at_most(path, most_key_bytes);
-  const std::string_view plain = detail::plain_text(pem, path);
+  const std::string_view plain = plain_text(pem, path);
   const std::unique_ptr<BIO, int (*)(BIO*)> input(BIO_new_mem_buf(plain.data(), static_cast<int>(plain.size())),
                                                   BIO_free);
   const auto no_pass_phrase = [](char*, int, int, void*) { return -1; };
@@ -63,13 +64,13 @@ std::string signed_bytes(std::string_view statement) {
 }
 
 bool signature_holds(const Signer& signer, std::string_view statement, std::string_view signature) {
-  const unsigned char* der = bytes_of(signer.key);
+  const unsigned char* der = unsigned_bytes(signer.key);
   const Key key(d2i_PUBKEY(nullptr, &der, static_cast<long>(signer.key.size())), EVP_PKEY_free);
   const Digest digest(EVP_MD_CTX_new(), EVP_MD_CTX_free);
   const std::string message = signed_bytes(statement);
-  return succeeded(
-      key && EVP_DigestVerifyInit(digest.get(), nullptr, nullptr, nullptr, key.get()) == 1 &&
-      EVP_DigestVerify(digest.get(), bytes_of(signature), signature.size(), bytes_of(message), message.size()) == 1);
+  return succeeded(key && EVP_DigestVerifyInit(digest.get(), nullptr, nullptr, nullptr, key.get()) == 1 &&
+                   EVP_DigestVerify(digest.get(), unsigned_bytes(signature), signature.size(), unsigned_bytes(message),
+                                    message.size()) == 1);
 }
 
 std::string envelope(std::string_view statement, std::string_view key_id, std::string_view signature) {
@@ -82,14 +83,14 @@ std::string envelope(std::string_view statement, std::string_view key_id, std::s
 
 std::string to_base64(std::string_view bytes) {
   std::string encoded((bytes.size() + 2) / 3 * 4 + 1, '\0');
-  encoded.resize(EVP_EncodeBlock(room_of(encoded), bytes_of(bytes), static_cast<int>(bytes.size())));
+  encoded.resize(EVP_EncodeBlock(room_of(encoded), unsigned_bytes(bytes), static_cast<int>(bytes.size())));
   return encoded;
 }
 
-std::string from_base64(const launch::Field& field) {
+std::string from_base64(const JsonField& field) {
   const std::string& encoded = field.string();
   std::string bytes(encoded.size(), '\0');
-  const int padded = EVP_DecodeBlock(room_of(bytes), bytes_of(encoded), static_cast<int>(encoded.size()));
+  const int padded = EVP_DecodeBlock(room_of(bytes), unsigned_bytes(encoded), static_cast<int>(encoded.size()));
   bytes.resize(std::max(0, padded - encoded.ends_with('=') - encoded.ends_with("==")));
   if (to_base64(bytes) != encoded) field.refuse_value("base64");
   return bytes;
@@ -111,7 +112,8 @@ std::string SigningKey::seal(std::string_view statement) const {
   std::string signature(signature_bytes, '\0');
   std::size_t size = signature.size();
   if (!succeeded(EVP_DigestSignInit(digest.get(), nullptr, nullptr, nullptr, key_.get()) == 1 &&
-                 EVP_DigestSign(digest.get(), room_of(signature), &size, bytes_of(message), message.size()) == 1)) {
+                 EVP_DigestSign(digest.get(), room_of(signature), &size, unsigned_bytes(message), message.size()) ==
+                     1)) {
     throw Unavailable("OpenSSL does not sign with Ed25519; check OPENSSL_CONF");
   }
   return envelope(statement, id(), signature);
@@ -119,8 +121,8 @@ std::string SigningKey::seal(std::string_view statement) const {
 
 Unsealed unseal(const std::string& path, std::span<const Signer> signers) {
   const std::string contents = read_at_most(path, most_envelope_bytes);
-  const launch::Field root = launch::Field::parse(contents, path);
-  const std::vector<launch::Field> signatures = root["signatures"].elements();
+  const JsonField root = JsonField::parse(contents, path);
+  const std::vector<JsonField> signatures = root["signatures"].elements();
   if (signatures.size() != 1) root.refuse(text("it has {} signatures, and a bundle has one", signatures.size()));
   Unsealed unsealed{from_base64(root["payload"]), signatures[0]["keyid"].string()};
   const std::string signature = from_base64(signatures[0]["sig"]);

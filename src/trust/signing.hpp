@@ -6,15 +6,15 @@
 #include <string>
 #include <string_view>
 
-#include "launch/field.hpp"
 #include "stile/policy.hpp"
+#include "support/json_field.hpp"
 
 struct evp_pkey_st;
 
 namespace stile::trust {
 
 std::string to_base64(std::string_view bytes);
-std::string from_base64(const launch::Field& field);
+std::string from_base64(const JsonField& field);
 
 class SigningKey {
  public:

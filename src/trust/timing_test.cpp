@@ -1,16 +1,17 @@
 #include "stile/timing_test.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <memory>
 #include <random>
 
-#include "ops/overlap.hpp"
 #include "runtime/cuda/timing.hpp"
 #include "runtime/device_impl.hpp"
 #include "stile/error.hpp"
 #include "stile/simulator.hpp"
+#include "support/overlap.hpp"
 #include "support/text.hpp"
 #include "trust/welch.hpp"
 
@@ -37,8 +38,8 @@ void check_input(const TimingInput& input, std::size_t index, Device device) {
                           tensor.device->name(), device.name());
   }
   if (tensor.elements() == 0 || tensor.data == nullptr || tensor.strides.rank() != tensor.rank() ||
-      ops::may_overlap_itself(tensor) || ops::byte_range(tensor).begin != 0 ||
-      static_cast<std::size_t>(ops::byte_range(tensor).end) != bytes_of(tensor)) {
+      may_overlap_itself(tensor) || byte_range(tensor).begin != 0 ||
+      static_cast<std::size_t>(byte_range(tensor).end) != bytes_of(tensor)) {
     fail<InvalidArgument>("timing_test: input {} has shape {} and strides {}; pass a dense tensor that is not empty",
                           index, to_string(tensor.shape), to_string(tensor.strides));
   }
@@ -50,7 +51,7 @@ void check_input(const TimingInput& input, std::size_t index, Device device) {
         fail<InvalidArgument>("timing_test: each value of input {} must be {} {} with strides {}, in host memory",
                               index, name_of(tensor.dtype), to_string(tensor.shape), to_string(tensor.strides));
       }
-      if (!tensor.device && ops::may_overlap(value, tensor)) {
+      if (!tensor.device && may_overlap(value, tensor)) {
         fail<InvalidArgument>("timing_test: a value of input {} is the input itself; pass a copy", index);
       }
     }
@@ -63,10 +64,17 @@ void prepare(const TimingInput& input, std::size_t turn, bool second, std::vecto
   const auto* a = static_cast<const std::uint8_t*>(input.first[turn % input.first.size()].data);
   const auto* b = static_cast<const std::uint8_t*>(input.second[turn % input.second.size()].data);
   const auto mask = static_cast<std::uint8_t>(-static_cast<int>(second));
+  const auto pick = [=](std::size_t i) { return static_cast<std::uint8_t>(a[i] ^ ((a[i] ^ b[i]) & mask)); };
   const std::size_t bytes = bytes_of(input.tensor);
   if (staging.size() < bytes) staging.resize(bytes);
   auto* chosen = input.tensor.device ? staging.data() : static_cast<std::uint8_t*>(input.tensor.data);
-  for (std::size_t i = 0; i < bytes; ++i) chosen[i] = a[i] ^ ((a[i] ^ b[i]) & mask);
+  // In blocks of a fixed size, the compiler uses vectors.
+  std::size_t i = 0;
+  for (std::array<std::uint8_t, 64> block{}; i + block.size() <= bytes; i += block.size()) {
+    for (std::size_t j = 0; j < block.size(); ++j) block[j] = pick(i + j);
+    std::memcpy(chosen + i, block.data(), block.size());
+  }
+  for (; i < bytes; ++i) chosen[i] = pick(i);
   if (input.tensor.device) input.tensor.device->impl().upload(input.tensor.data, chosen, bytes);
 }
 

@@ -7,8 +7,10 @@
 #include "runtime/compiler/compiler.hpp"
 #include "runtime/trust.hpp"
 #include "support/extension.hpp"
+#include "support/json_field.hpp"
+#include "support/staged_files.hpp"
 #include "support/text.hpp"
-#include "trust/files.hpp"
+#include "support/text_file.hpp"
 #include "trust/signing.hpp"
 
 namespace stile::detail {
@@ -16,7 +18,7 @@ namespace {
 
 using Json = nlohmann::ordered_json;
 
-constexpr int format_version = 1;
+constexpr int workload_format_version = 1;
 constexpr std::size_t most_workload_bytes = std::size_t{1} << 30;
 
 // With LF for CRLF, and without PTX's table of file names.
@@ -60,13 +62,13 @@ void Workload::add(const Source& source, std::string_view target) {
 }
 
 void Workload::add_file(const std::string& path) {
-  const launch::Field root = trust::read_json(path, most_workload_bytes);
-  trust::require_format(root["version"], format_version);
+  const JsonField root = JsonField::read(path, most_workload_bytes);
+  root["version"].require_version(workload_format_version);
   root.allow_only({"version", "modules"});
-  for (const launch::Field& module : root["modules"].elements()) {
+  for (const JsonField& module : root["modules"].elements()) {
     module.allow_only({"name", "target", "options", "scrub", "text_base64"});
     Source source{.text = trust::from_base64(module["text_base64"]), .name = module["name"].string()};
-    for (const launch::Field& option : module["options"].elements()) source.options.push_back(option.string());
+    for (const JsonField& option : module["options"].elements()) source.options.push_back(option.string());
     source.scrub = module["scrub"].boolean();
     add(source, module["target"].string());
   }
@@ -91,8 +93,8 @@ void Workload::save(const std::string& path) const {
                        {"scrub", entry.source.scrub},
                        {"text_base64", trust::to_base64(entry.source.text)}});
   }
-  const Json root = {{"version", format_version}, {"modules", std::move(modules)}};
-  write_file(path, root.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
+  const Json root = {{"version", workload_format_version}, {"modules", std::move(modules)}};
+  replace_file(path, root.dump(2, ' ', false, Json::error_handler_t::replace) + '\n');
 }
 
 }  // namespace stile::detail

@@ -44,9 +44,7 @@ struct Tracked {
 
 TEST(Soundness, EveryInstructionOfTheSimulatorHasAFamily) {
   using namespace sim;
-  for (const auto family :
-       {arithmetic_opcodes, async_copy_opcodes, atomic_opcodes, barrier_opcodes, call_opcodes, collective_opcodes,
-        control_opcodes, fence_opcodes, load_store_opcodes, mbarrier_opcodes, move_opcodes, tensor_copy_opcodes}) {
+  for (const auto family : sim::families) {
     for (const Opcode& opcode : family()) EXPECT_TRUE(audit::family_of(opcode.name)) << opcode.name;
   }
   for (const char* unknown : {"tex.2d.v4.f32.s32", "multimem.st.b32", "wgmma.other", "tensormap.other", "cp.other"}) {

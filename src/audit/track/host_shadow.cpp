@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <memory>
 
+#include "sim/relaxed.hpp"
+
 namespace stile::audit {
 namespace {
 
@@ -74,7 +76,7 @@ void HostShadow::read(const std::byte* at, std::span<Label> labels) const {
   for_each_page(at, labels.size(), [&](std::uintptr_t address, std::size_t done, std::size_t count) {
     const std::uintptr_t entry = entry_at(address);
     if (const Page* page = page_in(entry)) {
-      std::copy_n(&(*page)[address % fan], count, &labels[done]);
+      sim::copy_relaxed(&labels[done], &(*page)[address % fan], count * sizeof(Label));
     } else {
       std::fill_n(&labels[done], count, label_in(entry));
     }
@@ -83,7 +85,7 @@ void HostShadow::read(const std::byte* at, std::span<Label> labels) const {
 
 void HostShadow::write(const std::byte* at, std::span<const Label> labels) {
   for_each_page(at, labels.size(), [&](std::uintptr_t address, std::size_t done, std::size_t count) {
-    std::copy_n(&labels[done], count, &make_page(address)[address % fan]);
+    sim::copy_relaxed(&make_page(address)[address % fan], &labels[done], count * sizeof(Label));
   });
 }
 

@@ -14,7 +14,7 @@ namespace stile::audit {
 
 using HostBytes = std::span<const std::byte>;
 
-// Host threads may use it at once, for different bytes. A page whose bytes all have one label takes one word.
+// Host threads may read and write it at once. A page whose bytes all have one label takes one word.
 class HostShadow {
  public:
   HostShadow() = default;

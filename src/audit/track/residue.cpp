@@ -23,11 +23,10 @@ ResiduePicture picture_residue(const sim::Launch& launch, std::span<const Label>
   ResiduePicture picture{std::move(block), launch.shared_end() - begin, {}, {}};
   for (const sim::Placed& variable : launch.executable.shared_variables) {
     const auto offset = static_cast<std::uint32_t>(variable.address - begin);
-    const std::string place = launch.describe(sim::event::Space::shared, variable.address);
     // The dynamic part has no size of its own.
     const auto bytes = static_cast<std::uint32_t>(variable.bytes != 0 ? variable.bytes : picture.shared_bytes - offset);
     if (!picture.variables.empty() && picture.variables.back().offset == offset) continue;
-    picture.variables.push_back({offset, bytes, place.substr(0, place.rfind('+'))});
+    picture.variables.push_back({offset, bytes, sim::source_name(variable.name)});
   }
   for (std::uint32_t offset = begin; offset < shared.size(); ++offset) {
     if (!is_secret(shared[offset])) continue;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "sim/check/report_parts.hpp"
 #include "stile/error.hpp"
 #include "support/text.hpp"
 
@@ -191,11 +192,8 @@ KernelRules::KernelRules(const sim::Executable& executable, Paths& paths)
 
 const Site& KernelRules::site_of(const Rule& rule) const {
   if (const Site* known = rule.site) return *known;
-  Finding::Party party{rule.source->opcode, {}};
-  for (const ptx::SourceLine& at : module_->program.source_of(*rule.source)) {
-    party.where.push_back({std::string(at.file), at.line});
-  }
-  const Site& site = paths_.site_of(kernel_, std::move(party));
+  const Site& site =
+      paths_.site_of(kernel_, {rule.source->opcode, sim::check::chain_of(module_->program, *rule.source)});
   rule.site = &site;
   return site;
 }

@@ -11,7 +11,7 @@ using sim::LanesOf;
 using sim::event::Access;
 using sim::event::Space;
 
-constexpr unsigned mbarrier_bytes = 8, tensor_map_bytes = 128;
+constexpr unsigned tensor_map_bytes = 128;
 // The widest element that a bulk reduction has. Carries mix the bytes of one.
 constexpr std::size_t reduced_bytes = 8;
 
@@ -227,14 +227,14 @@ void Tracker::wgmma(const sim::event::Wgmma& wgmma) {
 // A secret count or phase is a sighting where it is given, so an mbarrier is public unless something else wrote it.
 void Tracker::mbarrier(const sim::event::Mbarrier& operation) {
   if (operation.kind != sim::event::Mbarrier::Kind::init) return;
-  memory.fill({Space::shared, operation.address}, 0, mbarrier_bytes, written);
+  memory.fill({Space::shared, operation.address}, 0, sim::event::Mbarrier::bytes, written);
 }
 
 void Tracker::judge_mbarriers(const Lanes& by) {
   const sim::Address& address = operands().addresses.front();
   for (Mask left = rule_->initializes ? 0 : by.mask; left != 0; left &= ~warp_->lanes_agreeing(address.base, left)) {
     const unsigned lane = sim::first_lane(left);
-    const Label label = memory.first_secret(sim::resolve(*warp_, address, lane), 0, mbarrier_bytes);
+    const Label label = memory.first_secret(sim::resolve(*warp_, address, lane), 0, sim::event::Mbarrier::bytes);
     if (is_secret(label)) sight(Cause::mbarrier, {.kind = FindingKind::secret_branch}, by.warp, in_lane(lane, label));
   }
   rows_of(by.warp).assign(writes(), by.mask, {});

@@ -15,7 +15,7 @@ class Wiring {
 
   // False if the instruction is none of those that wires describe.
   bool connect_all() {
-    const std::string_view opcode = source_.opcode, name = opcode.substr(0, opcode.find('.'));
+    const std::string_view opcode = source_.opcode, name = source_.name();
     if (in_.empty() || out_.empty() || out_[0].type == ptx::Type::pred) return false;
     if (name == "mov") return move();
     if (name == "and" || name == "or" || name == "xor" || name == "not") return logic(name == "and");
