@@ -55,7 +55,7 @@ def main() -> None:
     print(report, flush=True)
 
     if has_card:
-        subprocess.run(["stile", "bench", "gemm", "4096", "4096", "4096"], check=True)
+        subprocess.run(["stile", "bench", "matmul", "4096", "4096", "4096"], check=True)
 
 
 if __name__ == "__main__":

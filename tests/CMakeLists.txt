@@ -21,6 +21,8 @@ foreach(source ${test_sources})
   target_sources(${program} PRIVATE ${source})
 endforeach()
 
+target_sources(stress_test PRIVATE stress/jobs.cpp)
+
 option(STILE_FUZZ "Build the libFuzzer programs, which needs clang" OFF)
 if(STILE_FUZZ)
   add_subdirectory(fuzz)

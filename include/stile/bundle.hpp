@@ -47,6 +47,7 @@ struct BundleSummary {
     std::string target;
     std::vector<std::string> kernels;
     bool audited = false;  // one of the bundle's audits ran this very PTX
+    bool stale = false;    // it was compiled from another version of Stile's kernels, and is not served
   };
 
   std::int64_t version = 0;

@@ -86,7 +86,7 @@ enum class Verdict : std::uint8_t {
 // "clean", "findings" or "none".
 std::string_view name_of(Verdict verdict);
 
-struct Report {
+struct CheckReport {
   std::vector<Finding> findings = {};        // one for each kernel, kind and pair of lines
   std::vector<LineTraffic> lines = {};       // by kernel and line
   std::vector<std::string> no_verdict = {};  // why each launch that was cut short was
@@ -113,7 +113,7 @@ class Checker {
   // On Device::sim().
   const Stream& stream() const { return stream_; }
   // Of the launches so far.
-  Report report() const;
+  CheckReport report() const;
 
  private:
   class Collector;

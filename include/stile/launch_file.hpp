@@ -32,6 +32,6 @@ class LaunchFile {
 };
 
 // Runs a launch file on the simulator under the checks. Faults and a missing verdict are in the report, not thrown.
-Report check_launch_file(const std::string& path, SimulatorOptions options = default_simulator_options());
+CheckReport check_launch_file(const std::string& path, SimulatorOptions options = default_simulator_options());
 
 }  // namespace stile

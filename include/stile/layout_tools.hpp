@@ -3,11 +3,9 @@
 #pragma once
 
 #include <optional>
-#include <span>
 #include <string>
 #include <string_view>
 #include <variant>
-#include <vector>
 
 #include "stile/dtype.hpp"
 #include "stile/layout/algebra.hpp"
@@ -24,26 +22,6 @@ LayoutValue evaluate_layout(std::string_view expression);
 
 // One line, in the notation that expressions use.
 std::string to_string(const LayoutValue& value);
-
-// A function that expressions may call. Functions may share a name.
-struct LayoutFunction {
-  // Where a layout is wanted, a thread-value layout gives its own.
-  enum class Type { integer, tuple, plain_layout, layout, swizzle, tiler, thread_value, mma, matrix_copy };
-  struct Parameter {
-    std::string name;
-    Type type;
-  };
-
-  std::string name;
-  std::vector<Parameter> parameters;
-  bool repeats_last = false;
-  Type result = Type::layout;
-  std::string help;
-};
-
-std::span<const LayoutFunction> layout_functions();
-std::string to_string(const LayoutFunction& function);
-LayoutValue call_layout_function(std::string_view name, std::span<const LayoutValue> arguments);
 
 // Pictures. A layout shows the offset in each cell, with its first mode down the rows. The other kinds show which
 // thread holds each element, as which of its values.

@@ -8,21 +8,21 @@
 
 namespace stile {
 
-struct GatedOptions {
+struct GatedActivationOptions {
   Activation activation = Activation::silu;  // any but swiglu
 };
 
 // out = activation(gate) * up.
 void gated_activation(const TensorView& gate, const TensorView& up, const TensorView& out,
-                      const GatedOptions& options = {}, const Context& context = {});
+                      const GatedActivationOptions& options = {}, const Context& context = {});
 
-struct GatedGradients {
+struct GatedActivationGradients {
   TensorView out;       // read
   TensorView gate, up;  // written
 };
 
-void gated_activation_backward(const TensorView& gate, const TensorView& up, const GatedGradients& gradients,
-                               const GatedOptions& options = {}, const Context& context = {});
+void gated_activation_backward(const TensorView& gate, const TensorView& up, const GatedActivationGradients& gradients,
+                               const GatedActivationOptions& options = {}, const Context& context = {});
 
 struct BatchNormOptions {
   std::optional<TensorView> w = {}, bias = {};  // like mean

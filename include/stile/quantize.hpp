@@ -17,10 +17,14 @@ ScalePer parse_scale_per(std::string_view name);
 // As many axes as x has: for x of [M, K], it is [1, 1], [M, 1], [M, ceil(K / 128)] or [ceil(M / 128), ceil(K / 128)].
 Dims scales_shape(const Dims& x, ScalePer per);
 
+struct QuantizeOptions {
+  ScalePer per = ScalePer::row;
+};
+
 // Each float32 scale is the largest magnitude among its elements, divided by the largest finite value of out's type,
 // and at least 2^-126. Then out = x / scale, rounded to nearest. An infinity or a NaN in x becomes its scale. x is
 // bfloat16, float16 or float32 with 2 to 4 axes, and out is FP8 or int8.
-void quantize(const TensorView& x, const TensorView& out, const TensorView& scales, ScalePer per,
+void quantize(const TensorView& x, const TensorView& out, const TensorView& scales, const QuantizeOptions& options = {},
               const Context& context = {});
 
 }  // namespace stile

@@ -2,7 +2,8 @@
 //
 // Each struct starts with its own `size`, which the caller sets to its sizeof. In every other field zero is the
 // default. Later versions add fields only at the end, so a program need not be compiled again. A context or options may
-// be NULL, for all defaults. Every function may be called from several threads at once, and keeps no pointer.
+// be NULL, for all defaults. Every function may be called from several threads at once, and keeps no pointer. A plan or
+// a recording is for one thread at a time.
 #ifndef STILE_STILE_H
 #define STILE_STILE_H
 
@@ -26,6 +27,10 @@ typedef enum stile_status {
   STILE_OTHER_ERROR = 7
 } stile_status;
 
+// 10000 * major + 100 * minor + patch: of this header, and of the library that is loaded.
+#define STILE_VERSION_NUMBER 100
+int stile_version(void);
+
 // Why this thread's last call failed, or "" if it did not. The text lasts until the thread's next call.
 const char* stile_last_error(void);
 
@@ -35,9 +40,14 @@ enum stile_dtype {
   STILE_FLOAT64 = 1,
   STILE_FLOAT16 = 2,
   STILE_INT8 = 3,
+  STILE_UINT8 = 8,
   STILE_INT32 = 10,
+  STILE_UINT32 = 12,
   STILE_BFLOAT16 = 14,
+  STILE_INT16 = 20,
+  STILE_UINT16 = 22,
   STILE_INT64 = 24,
+  STILE_UINT64 = 26,
   STILE_FLOAT8_E4M3FN = 28,
   STILE_FLOAT8_E5M2 = 29,
   STILE_BOOL = 256
@@ -45,6 +55,8 @@ enum stile_dtype {
 
 // As a device: tensors are in host memory, and the simulator runs the call before it returns.
 #define STILE_SIMULATOR (-1)
+
+typedef struct stile_plan stile_plan;
 
 typedef struct stile_context {
   size_t size;
@@ -54,7 +66,7 @@ typedef struct stile_context {
   const char* backends;                          // those to ask, in order: "hopper,portable"
   void* workspace;                               // on the card, aligned to 256 bytes, in place of Stile's own
   size_t workspace_bytes;
-  size_t* dry_run;  // if set, a call only checks its arguments and stores here the workspace that it needs
+  stile_plan* dry_run;  // if set, a call only checks its arguments and adds to this plan
   const char* tenant;
   int64_t private_mode;
 } stile_context;
@@ -66,6 +78,47 @@ typedef struct stile_tensor {
   const int64_t* shape;
   const int64_t* strides;  // in elements; NULL for row-major
 } stile_tensor;
+
+// An operand of a function of the caller's own: the tensor, or if that is NULL, the number.
+typedef struct stile_operand {
+  size_t size;
+  const stile_tensor* tensor;
+  double number;
+} stile_operand;
+
+// CUDA C++ that is fused into an op, as stile::Epilogue and stile::ScoreChange describe.
+typedef struct stile_function {
+  size_t size;
+  const char* source;
+  size_t operand_count;
+  const stile_operand* const* operands;
+} stile_function;
+
+// ---- Dry runs: see explain.hpp and warmup.hpp
+
+// With NULL, calls are planned for their own device. With a card, such as "a100" or "" for this machine's, they are
+// planned for that one and every backend is asked, as stile_explain needs.
+stile_status stile_plan_create(const char* card, stile_plan** plan);
+void stile_plan_destroy(stile_plan* plan);
+// The most that any one of its calls needs.
+stile_status stile_plan_workspace_bytes(const stile_plan* plan, size_t* bytes);
+// As `stile explain --json` prints it. The text lasts until the plan is explained again or destroyed.
+stile_status stile_explain(stile_plan* plan, const char** json);
+// Compiles and loads the plan's kernels; for a plan with a card, only compiles them. With 0 threads, one for each core.
+stile_status stile_warmup(const stile_plan* plan, int threads);
+
+// ---- Policies and bundles: see policy.hpp and bundle.hpp
+
+stile_status stile_use_policy(const char* path);
+stile_status stile_load_bundle(const char* folder);
+
+// Until it is destroyed, it notes the kernels that any thread needs.
+typedef struct stile_recording stile_recording;
+
+stile_status stile_recording_create(stile_recording** recording);
+void stile_recording_destroy(stile_recording* recording);
+// Writes a workload file, for `stile bundle`.
+stile_status stile_recording_save(const stile_recording* recording, const char* path);
 
 // ---- A product with the arguments of cublasGemmEx
 
@@ -99,6 +152,7 @@ typedef struct stile_matmul_options {
   const double* alpha;  // NULL for 1
   double beta;
   int64_t tf32;
+  const stile_function* epilogue;
 } stile_matmul_options;
 
 stile_status stile_matmul(const stile_context* context, const stile_tensor* a, const stile_tensor* b,
@@ -110,6 +164,7 @@ typedef struct stile_linear_options {
   const char* activation;  // "relu", "gelu", "gelu_tanh", "silu" or "swiglu"
   const stile_tensor* residual;
   int64_t tf32;
+  const stile_function* epilogue;
 } stile_linear_options;
 
 stile_status stile_linear(const stile_context* context, const stile_tensor* x, const stile_tensor* w,
@@ -119,6 +174,7 @@ typedef struct stile_scaled_matmul_options {
   size_t size;
   const stile_tensor* bias;
   int64_t fast_accumulation;
+  const stile_function* epilogue;
 } stile_scaled_matmul_options;
 
 stile_status stile_scaled_matmul(const stile_context* context, const stile_tensor* a, const stile_tensor* b,
@@ -134,9 +190,13 @@ stile_status stile_grouped_matmul(const stile_context* context, const stile_tens
                                   const stile_tensor* ends, const stile_tensor* out,
                                   const stile_grouped_matmul_options* options);
 
-// `per` is "tensor", "row", "1x128" or "128x128".
+typedef struct stile_quantize_options {
+  size_t size;
+  const char* per;  // "tensor", "row", "1x128" or "128x128"; NULL for "row"
+} stile_quantize_options;
+
 stile_status stile_quantize(const stile_context* context, const stile_tensor* x, const stile_tensor* out,
-                            const stile_tensor* scales, const char* per);
+                            const stile_tensor* scales, const stile_quantize_options* options);
 
 // ---- Attention: see attention.hpp and attention_backward.hpp
 
@@ -148,6 +208,7 @@ typedef struct stile_attention_options {
   const int64_t* window;  // the keys seen to the left and to the right; -1 for no limit
   double softcap;         // 0 for none
   const stile_tensor* lse;
+  const stile_function* score_change;
 } stile_attention_options;
 
 stile_status stile_attention(const stile_context* context, const stile_tensor* q, const stile_tensor* k,
@@ -170,6 +231,9 @@ stile_status stile_paged_attention(const stile_context* context, const stile_ten
 
 stile_status stile_append_to_pages(const stile_context* context, const stile_tensor* k, const stile_tensor* v,
                                    const stile_paged_cache* cache, const stile_tensor* q_offsets);
+
+stile_status stile_validate_pages(const stile_context* context, const stile_tensor* q, const stile_paged_cache* cache,
+                                  const stile_tensor* q_offsets);
 
 typedef struct stile_attention_gradients {
   size_t size;
@@ -227,10 +291,16 @@ stile_status stile_layer_norm_backward(const stile_context* context, const stile
                                        const stile_layer_norm_gradients* gradients,
                                        const stile_layer_norm_options* options);
 
-stile_status stile_softmax(const stile_context* context, const stile_tensor* x, const stile_tensor* out, int axis);
+typedef struct stile_softmax_options {
+  size_t size;
+  const int64_t* axis;  // NULL for the last
+} stile_softmax_options;
+
+stile_status stile_softmax(const stile_context* context, const stile_tensor* x, const stile_tensor* out,
+                           const stile_softmax_options* options);
 
 stile_status stile_softmax_backward(const stile_context* context, const stile_tensor* out, const stile_tensor* grad_out,
-                                    const stile_tensor* grad_x, int axis);
+                                    const stile_tensor* grad_x, const stile_softmax_options* options);
 
 // ---- Convolution: see conv.hpp
 
@@ -254,7 +324,7 @@ typedef struct stile_pool2d_options {
   int64_t kernel_size[2], stride[2];  // along H and W; a stride of 0 counts as the kernel's size
   int64_t padding[2], dilation[2];    // a dilation of 0 counts as 1
   int64_t ceil_mode;
-  int64_t count_exclude_pad;  // the opposite of count_include_pad
+  const int64_t* count_include_pad;  // NULL for true
 } stile_pool2d_options;
 
 stile_status stile_max_pool2d(const stile_context* context, const stile_tensor* x, const stile_tensor* out,
@@ -280,14 +350,23 @@ stile_status stile_batch_norm(const stile_context* context, const stile_tensor* 
                               const stile_tensor* var, const stile_tensor* out,
                               const stile_batch_norm_options* options);
 
-// An activation of NULL is "silu".
+typedef struct stile_gated_activation_options {
+  size_t size;
+  const char* activation;  // NULL for "silu"
+} stile_gated_activation_options;
+
 stile_status stile_gated_activation(const stile_context* context, const stile_tensor* gate, const stile_tensor* up,
-                                    const stile_tensor* out, const char* activation);
+                                    const stile_tensor* out, const stile_gated_activation_options* options);
+
+typedef struct stile_gated_activation_gradients {
+  size_t size;
+  const stile_tensor* out;        // read
+  const stile_tensor *gate, *up;  // written
+} stile_gated_activation_gradients;
 
 stile_status stile_gated_activation_backward(const stile_context* context, const stile_tensor* gate,
-                                             const stile_tensor* up, const stile_tensor* grad_out,
-                                             const stile_tensor* grad_gate, const stile_tensor* grad_up,
-                                             const char* activation);
+                                             const stile_tensor* up, const stile_gated_activation_gradients* gradients,
+                                             const stile_gated_activation_options* options);
 
 typedef struct stile_rotary_options {
   size_t size;
@@ -308,10 +387,14 @@ typedef struct stile_embedding_options {
 stile_status stile_embedding(const stile_context* context, const stile_tensor* table, const stile_tensor* ids,
                              const stile_tensor* out, const stile_embedding_options* options);
 
-// padding_id may be NULL.
+typedef struct stile_embedding_backward_options {
+  size_t size;
+  const int64_t* padding_id;  // NULL for none
+} stile_embedding_backward_options;
+
 stile_status stile_embedding_backward(const stile_context* context, const stile_tensor* ids,
                                       const stile_tensor* grad_out, const stile_tensor* grad_table,
-                                      const int64_t* padding_id);
+                                      const stile_embedding_backward_options* options);
 
 stile_status stile_route_to_experts(const stile_context* context, const stile_tensor* x, const stile_tensor* choices,
                                     const stile_tensor* batch, const stile_tensor* slots);

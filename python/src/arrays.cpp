@@ -7,8 +7,8 @@
 #include <unordered_map>
 
 #include "dlpack.hpp"
-#include "ops/overlap.hpp"
 #include "stile/error.hpp"
+#include "support/overlap.hpp"
 #include "support/text.hpp"
 
 namespace stile::python {
@@ -22,6 +22,9 @@ struct Framework {
 
 namespace {
 
+constexpr const char* only_as_a_copy =
+    "is byte-swapped or not aligned to its elements, or its library exports only a copy; pass a plain array";
+
 bool remembers_arrays = false;  // the GIL guards it
 thread_local const ArrayCall* running_call = nullptr;
 
@@ -29,8 +32,10 @@ thread_local const ArrayCall* running_call = nullptr;
 const Framework* find_framework(nb::handle array) {
   // Never destroyed, since that would come after the interpreter's end. The GIL guards it.
   static auto& known = *new std::unordered_map<PyObject*, Framework>;
+  static const Framework* last = nullptr;
   const nb::handle type = array.type();
-  if (const auto found = known.find(type.ptr()); found != known.end()) return &found->second;
+  if (last && last->type.is(type)) return last;
+  if (const auto found = known.find(type.ptr()); found != known.end()) return last = &found->second;
 
   const nb::object adapter = nb::module_::import_("stile._frameworks").attr("framework_of")(type);
   if (adapter.is_none()) return nullptr;
@@ -124,16 +129,19 @@ void ArrayCall::read_settings(nb::handle settings) {
   context_.tune = nb::cast<bool>(settings.attr("tune"));
   context_.dry_run = nb::cast<Plan*>(settings.attr("plan"));
   context_.tenant = nb::cast<std::string>(settings.attr("tenant"));
-  context_.private_mode = nb::cast<bool>(settings.attr("private"));
+  context_.private_mode = nb::cast<bool>(settings.attr("private_mode"));
 }
 
 // Returns whether the call runs on the library's current stream, which needs no further ordering.
 bool ArrayCall::join_stream(const Framework& framework, Device device) {
+  if (joined_ == &framework && context_.stream->device() == device) return true;
   const std::optional<void*> own = current_stream(framework, device);
   if (!context_.stream) context_.stream = Stream(device, own.value_or(nullptr));
   if (context_.stream->device() != device) return true;  // the op will refuse it
   must_wait_ |= !own;
-  return own == context_.stream->native();
+  if (own != context_.stream->native()) return false;
+  joined_ = &framework;
+  return true;
 }
 
 ArrayCall::Imported ArrayCall::describe(const Framework& framework, nb::handle array) {
@@ -171,7 +179,7 @@ ArrayCall::Imported ArrayCall::describe(const Framework& framework, nb::handle a
     if (context_.stream->device() == device) stream = nb::int_(native == 0 ? 1 : native);
   }
   const dlpack::Exported exported = dlpack::open(held_.emplace_back(framework.export_capsule(array, stream)));
-  return {dlpack::view_of(exported.tensor), exported.writable};
+  return {dlpack::view_of(exported.tensor), exported.writable, exported.copied};
 }
 
 ArrayCall::Imported ArrayCall::import(std::string_view name, nb::handle array, Access access) {
@@ -188,10 +196,8 @@ ArrayCall::Imported ArrayCall::import(std::string_view name, nb::handle array, A
     }
     Imported imported = describe(*framework, array);
     if (array.is(first_)) first_device_ = imported.view.device;
+    if (access != Access::read && imported.copied) throw InvalidArgument(only_as_a_copy);
     if (access == Access::write && !imported.writable) throw InvalidArgument("is read-only; pass a writable array");
-    if (access == Access::pointer && imported.copied) {
-      throw InvalidArgument("is byte-swapped or not aligned to its elements; pass a copy");
-    }
     if (remembers_arrays) remembered_.push_back({nb::borrow(array), imported.view});
     return imported;
   } catch (const InvalidArgument& error) {
@@ -215,10 +221,6 @@ TensorView ArrayCall::output(std::string_view name, nb::handle array) {
   return view;
 }
 
-TensorView ArrayCall::pointer(std::string_view name, nb::handle array) {
-  return import(name, array, Access::pointer).view;
-}
-
 ArrayCall::Result ArrayCall::allocate(const Dims& shape, DType dtype) {
   const nb::object array = find_framework(first_)->empty(first_, to_tuple(shape), name_of(dtype));
   Result result{array, describe(*find_framework(array), array).view};
@@ -237,6 +239,10 @@ ArrayCall::Result ArrayCall::result(nb::handle out, const Dims& shape, nb::handl
   return {nb::borrow(out), view};
 }
 
+ArrayCall::Result ArrayCall::result_named(std::string_view name, nb::handle given, const Dims& shape, DType dtype) {
+  return given.is_none() ? allocate(shape, dtype) : Result{nb::borrow(given), output(name, given)};
+}
+
 TensorView ArrayCall::on_device(Device device, std::string_view name, nb::handle array) {
   auto [view, writable, copied] = import(name, array, Access::read);
   if (view.device ? *view.device != device : !device.is_sim()) {
@@ -244,22 +250,27 @@ TensorView ArrayCall::on_device(Device device, std::string_view name, nb::handle
                           view.device ? "on " + view.device->name() : "in host memory", device.name());
   }
   if (view.device) return view;
-  if (copied) {
-    fail<InvalidArgument>("{}: {} is byte-swapped or not aligned to its elements; pass a copy", op_, name);
-  }
+  if (copied) fail<InvalidArgument>("{}: {} {}", op_, name, only_as_a_copy);
+  if (writable) return loans_.lend(name, view);
 
-  const auto [begin, end] = view.elements() == 0 ? ops::ByteRange{} : ops::byte_range(view);
-  char* host = static_cast<char*>(view.data) + begin;
-  const auto bytes = static_cast<std::size_t>(end - begin);
-  // As in ops::Call, one array that is passed twice has one address.
-  const auto [loan, is_new] = loans_.try_emplace({host, bytes, writable}, lent_.size());
-  if (is_new) {
-    lent_.push_back(writable && bytes > 0 ? Buffer::borrow(host, bytes, name) : Buffer(device, bytes, name));
-    if (!writable) lent_.back().upload(host, bytes);
-  }
-  view.data = static_cast<char*>(lent_[loan->second].data()) - begin;
+  // A kernel that writes to it must not change it.
+  const auto [begin, end] = view.elements() == 0 ? ByteRange{} : byte_range(view);
+  const Buffer& copy = copies_.emplace_back(device, end - begin, name);
+  copy.upload(static_cast<char*>(view.data) + begin, copy.bytes());
+  view.data = static_cast<char*>(copy.data()) - begin;
   view.device = device;
   return view;
+}
+
+void ArrayCall::expect_on_simulator(std::string_view name, nb::handle array) {
+  const Imported imported = import(name, array, Access::read);
+  if (!imported.view.device && imported.writable) loans_.expect(name, imported.view);
+}
+
+std::vector<Buffer> ArrayCall::lent() const {
+  std::vector<Buffer> all = loans_.buffers();
+  all.insert(all.end(), copies_.begin(), copies_.end());
+  return all;
 }
 
 Workspace ArrayCall::lend_workspace(nb::handle array) {
@@ -282,7 +293,7 @@ Workspace ArrayCall::lend_workspace(nb::handle array) {
 
 // On the library's own stream its allocator is as safe as Stile's pool, and counts the memory as the caller expects.
 Workspace ArrayCall::allocate_workspace(std::size_t bytes) {
-  const nb::gil_scoped_acquire acquire;
+  const AcquireGil acquire;
   const Result scratch = allocate({static_cast<std::int64_t>(bytes)}, DType::uint8);
   held_.push_back(scratch.array);
   return {scratch.view.data, bytes};

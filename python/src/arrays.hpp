@@ -1,16 +1,15 @@
 // Python's arrays as the operands of one call.
 #pragma once
 
-#include <map>
 #include <optional>
 #include <string_view>
-#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "bindings.hpp"
 #include "stile/context.hpp"
 #include "stile/tensor_view.hpp"
+#include "support/host_loans.hpp"
 
 namespace stile::python {
 
@@ -35,6 +34,12 @@ class ArrayCall {
     TensorView view;
   };
 
+  struct Imported {
+    TensorView view;
+    bool writable = true;
+    bool copied = false;
+  };
+
   // `stream`, unless None, outranks the context's.
   explicit ArrayCall(std::string_view op, nb::handle stream = nb::none());
   ArrayCall(const ArrayCall&) = delete;
@@ -44,11 +49,15 @@ class ArrayCall {
   TensorView output(std::string_view name, nb::handle array);
   // `out`, or a new array if that is None. Its type is `out_dtype`, or `usual` if that is None.
   Result result(nb::handle out, const Dims& shape, nb::handle out_dtype, DType usual);
+  // The same for an output of any name, whose type the caller cannot choose but by passing one.
+  Result result_named(std::string_view name, nb::handle given, const Dims& shape, DType dtype);
   // For a tile kernel, which may or may not write to it. It is never copied, and may require a gradient.
-  TensorView pointer(std::string_view name, nb::handle array);
+  Imported pointer(std::string_view name, nb::handle array) { return import(name, array, Access::pointer); }
   // For a user's kernel on `device`, which may or may not write to it. Host memory is lent to the simulator.
   TensorView on_device(Device device, std::string_view name, nb::handle array);
-  const std::vector<Buffer>& lent() const { return lent_; }
+  // Before the first on_device of a call whose host arrays may overlap, for each of them.
+  void expect_on_simulator(std::string_view name, nb::handle array);
+  std::vector<Buffer> lent() const;
 
   // Calls `work` with the context, and without the GIL.
   template <class Work>
@@ -56,7 +65,7 @@ class ArrayCall {
     choose_workspace();
     {
       const Running running(*this);
-      const nb::gil_scoped_release release;
+      const ReleaseGil release;
       work(std::as_const(context_));
       if (must_wait_ && !context_.dry_run) context_.stream->synchronize();
     }
@@ -81,12 +90,6 @@ class ArrayCall {
     const ArrayCall* outer_;
   };
 
-  struct Imported {
-    TensorView view;
-    bool writable = true;
-    bool copied = false;
-  };
-
   void read_settings(nb::handle settings);
   Imported import(std::string_view name, nb::handle array, Access access);
   Imported describe(const Framework& framework, nb::handle array);
@@ -103,12 +106,13 @@ class ArrayCall {
   nb::object workspace_;
   nb::handle first_;
   std::optional<Device> first_device_;
-  bool on_own_stream_ = false;  // the call runs on the first array's current stream
-  bool must_wait_ = false;      // some array's library cannot be told of work in flight
+  const Framework* joined_ = nullptr;  // a library whose current stream is known to be the call's
+  bool on_own_stream_ = false;         // the call runs on the first array's current stream
+  bool must_wait_ = false;             // some array's library cannot be told of work in flight
   std::vector<nb::handle> written_;
   std::vector<nb::object> held_;
-  std::vector<Buffer> lent_;
-  std::map<std::tuple<char*, std::size_t, bool>, std::size_t> loans_;  // (start, bytes, writable) -> index in lent_
+  HostLoans loans_;
+  std::vector<Buffer> copies_;  // of read-only host arrays
   std::vector<Result> remembered_;
 };
 

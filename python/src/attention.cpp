@@ -110,11 +110,8 @@ void validate_arrays(nb::handle q, nb::handle k_pages, nb::handle v_pages, nb::h
 template <class Function, class... Arguments>
 void def_attention(nb::module_& module, const char* name, Function function, const std::string& own, const char* doc,
                    const Arguments&... arguments) {
-  const std::string signature =
-      "def " + std::string(name) + "(" + own +
-      ", causal: bool = False, mask: typing.Any = None, scale: float | None = None, "
-      "window: tuple[int | None, int | None] | None = None, softcap: float | None = None, "
-      "score_change: stile.ScoreChange | None = None, return_lse: bool = False, out: typing.Any = None) -> typing.Any";
+  const std::string signature = "def " + std::string(name) + "(" + own + ", " + options_signature +
+                                ", return_lse: bool = False, out: typing.Any = None) -> typing.Any";
   module.def(name, function, arguments..., "causal"_a = false, "mask"_a = nb::none(), "scale"_a = nb::none(),
              "window"_a = nb::none(), "softcap"_a = nb::none(), "score_change"_a = nb::none(), "return_lse"_a = false,
              "out"_a = nb::none(), nb::sig(signature.c_str()), doc);

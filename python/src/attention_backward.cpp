@@ -3,6 +3,7 @@
 #include <nanobind/stl/optional.h>
 
 #include "attention.hpp"
+#include "support/text.hpp"
 
 namespace stile::python {
 namespace {
@@ -21,8 +22,7 @@ constexpr auto backward_arrays = +[](nb::handle q, nb::handle k, nb::handle v, O
   AttentionOptions options = attention_options(call, causal, mask, scale, window, softcap, score_change);
   options.lse = call.input("lse", lse);
   const auto gradient = [&](std::string_view name, nb::handle given, const TensorView& like) {
-    return given.is_none() ? call.result(given, like.shape, nb::none(), like.dtype)
-                           : ArrayCall::Result{nb::borrow(given), call.output(name, given)};
+    return call.result_named(name, given, like.shape, like.dtype);
   };
   const auto of_q = gradient("grad_q", grad_q, queries), of_k = gradient("grad_k", grad_k, keys);
   const auto of_v = gradient("grad_v", grad_v, values);
@@ -44,10 +44,16 @@ constexpr auto backward_arrays = +[](nb::handle q, nb::handle k, nb::handle v, O
 
 template <class Function, class... Offsets>
 void define(nb::module_& module, const char* name, Function function, const char* doc, const Offsets&... offsets) {
+  const std::string signature = text(
+      "def {}(q: typing.Any, k: typing.Any, v: typing.Any, {}out: typing.Any, lse: typing.Any, "
+      "grad_out: typing.Any, *, grad_lse: typing.Any = None, {}, grad_q: typing.Any = None, "
+      "grad_k: typing.Any = None, grad_v: typing.Any = None) -> tuple[typing.Any, typing.Any, typing.Any]",
+      name, sizeof...(Offsets) == 0 ? "" : "q_offsets: typing.Any, k_offsets: typing.Any, ", options_signature);
   module.def(name, function, "q"_a.none(), "k"_a.none(), "v"_a.none(), offsets..., "out"_a.none(), "lse"_a.none(),
              "grad_out"_a.none(), nb::kw_only(), "grad_lse"_a = nb::none(), "causal"_a = false, "mask"_a = nb::none(),
              "scale"_a = nb::none(), "window"_a = nb::none(), "softcap"_a = nb::none(), "score_change"_a = nb::none(),
-             "grad_q"_a = nb::none(), "grad_k"_a = nb::none(), "grad_v"_a = nb::none(), doc);
+             "grad_q"_a = nb::none(), "grad_k"_a = nb::none(), "grad_v"_a = nb::none(), nb::sig(signature.c_str()),
+             doc);
 }
 
 }  // namespace

@@ -64,7 +64,7 @@ auto of_report(Member member) {
   };
 }
 
-std::vector<Leak> findings_of(const OpenAudit& audit) {
+std::vector<Leak> audit_findings(const OpenAudit& audit) {
   AuditReport report = audit.report();
   if (report.findings.empty()) report.require_clean();
   return std::move(report.findings);
@@ -123,7 +123,8 @@ void bind_audit(nb::module_& module) {
       .def_prop_ro(
           "verdict", [](const OpenAudit& audit) { return name_of(audit.report().verdict()); },
           "'clean' if no finding fails, 'findings', or 'none' if nothing ran or a launch was cut short.")
-      .def_prop_ro("findings", &findings_of, "Empty only if the verdict is clean; with no verdict it raises NoVerdict.")
+      .def_prop_ro("findings", &audit_findings,
+                   "Empty only if the verdict is clean; with no verdict it raises NoVerdict.")
       .def_prop_ro("declassified", of_report(&AuditReport::declassified))
       .def_prop_ro("notes", of_report(&AuditReport::notes))
       .def_prop_ro("checklist", of_report(&AuditReport::checklist))

@@ -3,12 +3,14 @@
 
 #include <nanobind/nanobind.h>
 
+#include "gil.hpp"
+
 namespace stile::python {
 
 namespace nb = nanobind;
 using namespace nb::literals;
 
-using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
+using WithoutGil = nb::call_guard<ReleaseGil>;
 
 void bind_errors(nb::module_& module);
 void bind_layout(nb::module_& parent);
@@ -25,7 +27,9 @@ void bind_matmul(nb::module_& module);
 void bind_quantize(nb::module_& module);
 void bind_rowwise(nb::module_& module);
 void bind_conv(nb::module_& module);
-void bind_tile_ops(nb::module_& module);
+void bind_pooling(nb::module_& module);
+void bind_pointwise(nb::module_& module);
+void bind_lookup(nb::module_& module);
 void bind_attention(nb::module_& module);
 void bind_attention_backward(nb::module_& module);
 void bind_tile_kernel(nb::module_& parent);

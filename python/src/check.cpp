@@ -15,7 +15,7 @@ namespace {
 Checker checker_with(std::optional<std::int64_t> step_limit) { return Checker(options_with(step_limit)); }
 
 std::vector<Finding> findings_of(const Checker& checker) {
-  Report report = checker.report();
+  CheckReport report = checker.report();
   if (report.findings.empty()) report.require_clean();
   return std::move(report.findings);
 }
@@ -52,7 +52,7 @@ void bind_check(nb::module_& module) {
           "For each party, its line and then the calls that it was inlined into.")
       .def("__repr__", [](const Finding& finding) { return text("<{}: {}>", name_of(finding.kind), finding.message); });
 
-  nb::class_<Checker>(module, "Report", "What the checks have found so far. stile.check() makes one.")
+  nb::class_<Checker>(module, "CheckReport", "What the checks have found so far. stile.check() makes one.")
       .def(nb::new_(&checker_with), "step_limit"_a = nb::none())
       .def_prop_ro(
           "stream", [](const Checker& checker) { return checker.stream(); }, "The stream whose launches are checked.")
@@ -68,7 +68,7 @@ void bind_check(nb::module_& module) {
           "json", [](const Checker& checker) { return checker.report().json(); }, "As `stile check --json` prints it.")
       .def("__str__", [](const Checker& checker) { return checker.report().text(); })
       .def("__bool__", [](const Checker&) -> bool {
-        throw nb::type_error("a Report is neither true nor false; read its verdict, or call require_clean()");
+        throw nb::type_error("a CheckReport is neither true nor false; read its verdict, or call require_clean()");
       });
 }
 

@@ -5,6 +5,7 @@ NB_MODULE(_core, module) {
   module.attr("version") = STILE_VERSION;
   // Contexts and the table of array types live until the process ends.
   nb::set_leak_warnings(false);
+  make_exit_wait_for_calls();
   bind_errors(module);
   bind_layout(module);
   bind_device(module);
@@ -20,7 +21,9 @@ NB_MODULE(_core, module) {
   bind_quantize(module);
   bind_rowwise(module);
   bind_conv(module);
-  bind_tile_ops(module);
+  bind_pooling(module);
+  bind_pointwise(module);
+  bind_lookup(module);
   bind_attention(module);
   bind_attention_backward(module);
   bind_tile_kernel(module);

@@ -4,9 +4,9 @@
 #include <nanobind/stl/vector.h>
 
 #include "arrays.hpp"
-#include "ops/overlap.hpp"
 #include "stile/error.hpp"
 #include "stile/simulator.hpp"
+#include "support/overlap.hpp"
 #include "support/text.hpp"
 
 namespace stile::python {
@@ -60,7 +60,7 @@ Buffer borrow(nb::handle array, std::string_view name) {
   ArrayCall call("borrow");
   const TensorView view = call.output("array", array);
   if (view.device) fail<InvalidArgument>("borrow: array is on {}; use its own address", view.device->name());
-  const auto [begin, end] = view.elements() == 0 ? ops::ByteRange{} : ops::byte_range(view);
+  const auto [begin, end] = view.elements() == 0 ? ByteRange{} : byte_range(view);
   if (begin != 0)
     throw InvalidArgument("borrow: array must start at its lowest address; pass one that is not reversed");
   return Buffer::borrow(view.data, end, name);
@@ -70,7 +70,7 @@ void upload(const Buffer& buffer, nb::handle array, std::size_t offset) {
   const nb::object dense = nb::module_::import_("numpy").attr("ascontiguousarray")(array);
   ArrayCall call("upload");
   const TensorView view = call.input("array", dense);
-  const nb::gil_scoped_release release;
+  const ReleaseGil release;
   buffer.upload(view.data, bytes_of(view), offset);
 }
 
@@ -80,7 +80,7 @@ nb::object download(const BufferView& source) {
   ArrayCall call("numpy");
   const TensorView view = call.input("array", array);
   {
-    const nb::gil_scoped_release release;
+    const ReleaseGil release;
     source.buffer.download(view.data, bytes_of(view));
   }
   return array;
@@ -114,7 +114,7 @@ void watch_long_simulations() {
   SimulatorOptions options = default_simulator_options();
   options.progress = progress_on_standard_error(/*quiet_seconds=*/5);
   options.interrupted = [] {
-    const nb::gil_scoped_acquire acquire;
+    const AcquireGil acquire;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
     return false;
   };

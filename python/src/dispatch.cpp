@@ -10,9 +10,9 @@
 
 #include "arrays.hpp"
 #include "stile/backend.hpp"
+#include "stile/detail/sample_call.hpp"
 #include "stile/error.hpp"
 #include "stile/explain.hpp"
-#include "stile/sample_call.hpp"
 #include "stile/warmup.hpp"
 #include "support/text.hpp"
 
@@ -54,11 +54,11 @@ void register_functions(std::string name, std::vector<std::string> ops, std::fun
   ArrayCall::remember_arrays();
   register_backend({std::move(name), std::move(ops),
                     [run = std::move(run)](const OpCall& call) {
-                      const nb::gil_scoped_acquire acquire;
+                      const AcquireGil acquire;
                       run(fields_of(call).value());
                     },
                     [refusal = std::move(refusal)](const OpCall& call) -> std::string {
-                      const nb::gil_scoped_acquire acquire;
+                      const AcquireGil acquire;
                       const std::optional<nb::tuple> fields = fields_of(call);
                       return fields ? refusal(*fields) : "takes only Python's arrays";
                     }});
@@ -69,7 +69,8 @@ void plan_op(const std::string& op, const std::vector<std::int64_t>& sizes, nb::
   const SampleCall sample{
       op, sizes, dtype.is_none() ? "" : std::string(name_of(to_dtype(dtype))), layout, activation, causal, tf32};
   ArrayCall("explain").run([&](const Context& context) {
-    if (!plan_sample(sample, context)) fail<InvalidArgument>("explain: op is '{}'; give one of {}", op, sample_usage());
+    if (!detail::plan_sample(sample, context))
+      fail<InvalidArgument>("explain: op is '{}'; give one of {}", op, detail::sample_usage());
   });
 }
 
@@ -83,8 +84,8 @@ void bind_explanation(nb::module_& module) {
       .def_prop_ro("served", &Explanation::served, "Whether every call has a backend.")
       .def("roofline_microseconds", &Explanation::roofline_microseconds, "choice"_a,
            "The time to move the operands once or to multiply, whichever is longer, at the card's specified rates.")
-      .def("to_json", &Explanation::to_json)
-      .def("__repr__", &Explanation::to_string);
+      .def("json", &Explanation::json, "As `stile explain --json` prints it.")
+      .def("__repr__", &Explanation::text);
 }
 
 }  // namespace
@@ -101,7 +102,7 @@ void bind_dispatch(nb::module_& module) {
     const WarmupOptions options{threads, std::move(progress)};
     // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): with the GIL released, the caller's may grow
     const Plan kept = plan;
-    const nb::gil_scoped_release release;
+    const ReleaseGil release;
     return warmup(kept, options);
   });
 }

@@ -29,7 +29,7 @@ Code code_of(DType dtype) {
 }
 
 DType dtype_of(nb::dlpack::dtype type) {
-  for (int i = 0; i < dtype_count; ++i) {
+  for (int i = dtype_count - 1; i >= 0; --i) {  // the usual types come last
     const auto dtype = static_cast<DType>(i);
     if (Code{type.code} == code_of(dtype) && type.bits == 8 * size_of(dtype) && type.lanes == 1) return dtype;
   }
@@ -50,12 +50,13 @@ const ExchangeApi* exchange_api_of(nb::handle type) {
 
 Exported open(nb::handle capsule) {
   if (PyCapsule_IsValid(capsule.ptr(), "dltensor")) {
-    return {*static_cast<const Tensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor")), true};
+    return {*static_cast<const Tensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor"))};
   }
   const auto* managed = static_cast<const VersionedTensor*>(PyCapsule_GetPointer(capsule.ptr(), "dltensor_versioned"));
   if (!managed) throw nb::python_error();
   if (managed->major_version != 1) fail<InvalidArgument>("uses DLPack {}; Stile reads 1", managed->major_version);
-  return {managed->tensor, (managed->flags & (VersionedTensor::read_only | VersionedTensor::copied)) == 0};
+  return {managed->tensor, (managed->flags & VersionedTensor::read_only) == 0,
+          (managed->flags & VersionedTensor::copied) != 0};
 }
 
 std::optional<Device> device_of(std::int32_t type, std::int32_t id) {

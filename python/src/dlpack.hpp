@@ -29,7 +29,8 @@ const ExchangeApi* exchange_api_of(nb::handle type);
 
 struct Exported {
   const Tensor& tensor;
-  bool writable;
+  bool writable = true;
+  bool copied = false;
 };
 
 // Leaves the tensor with the capsule, whose destructor releases it.

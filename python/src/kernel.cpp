@@ -28,7 +28,7 @@ struct ArrayTensorMap {
 };
 
 template <class T>
-std::string bytes_of(const T& value) {
+std::string bits_of(const T& value) {
   return {reinterpret_cast<const char*>(&value), sizeof(T)};
 }
 
@@ -63,7 +63,7 @@ void make_map(ArrayTensorMap* self, nb::handle array, const Box& box, const std:
     if (element_strides) spec.element_strides[i] = (*element_strides)[axis];
     if (i > 0) spec.strides_bytes[i - 1] = view.strides[axis] * size_of(view.dtype);
   }
-  new (self) ArrayTensorMap{nb::borrow(array), call.lent(), device, bytes_of(make_tensor_map(device, spec))};
+  new (self) ArrayTensorMap{nb::borrow(array), call.lent(), device, bits_of(make_tensor_map(device, spec))};
 }
 
 // One argument on its way to the bytes of its parameter.
@@ -86,13 +86,13 @@ struct Packer {
 
   std::string pointer(const void* address) const {
     if (kind() == ParameterKind::real || size() != sizeof address) refuse("its parameter is no pointer");
-    return bytes_of(address);
+    return bits_of(address);
   }
 
   std::string real() const {
     if (kind() == ParameterKind::integer) refuse("its parameter is an integer or a pointer");
     const auto number = nb::cast<double>(value);
-    return size() == sizeof(float) ? bytes_of(static_cast<float>(number)) : bytes_of(number);
+    return size() == sizeof(float) ? bits_of(static_cast<float>(number)) : bits_of(number);
   }
 
   // PTX does not say whether a parameter is signed, so both ranges pass.
@@ -102,7 +102,7 @@ struct Packer {
     if (number < -(one << nb::int_(bits - 1)) || number >= one << nb::int_(bits)) {
       refuse(text("its parameter has {} bits", bits));
     }
-    return bytes_of(PyLong_AsUnsignedLongLongMask(number.ptr())).substr(0, size());
+    return bits_of(PyLong_AsUnsignedLongLongMask(number.ptr())).substr(0, size());
   }
 
   std::string pack(ArrayCall& call) const {
@@ -153,6 +153,9 @@ void launch(const Kernel& kernel, const nb::args& values, const Extents& grid, c
   const LaunchConfig config{to_dim3(kernel, "grid", grid), to_dim3(kernel, "block", block),
                             to_dim3(kernel, "cluster", cluster), shared_bytes, dependent_launch};
   ArrayCall call(kernel.name(), stream);
+  for (std::size_t i = 0; i < values.size() && kernel.device().is_sim(); ++i) {
+    if (is_array(values[i])) call.expect_on_simulator(text("argument {}", i), values[i]);
+  }
   // With the wrong number of values there is nothing to pack them by, and launch_with says so.
   std::vector<std::string> packed(values.size());
   std::vector<Argument> arguments(values.size());

@@ -1,14 +1,16 @@
-// stile.Layout and stile.layout. Every operation goes through the table in <stile/layout_tools.hpp>.
+// stile.Layout and stile.layout. Every operation goes through the table in <stile/detail/layout_functions.hpp>.
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
 #include "bindings.hpp"
-#include "stile/layout_tools.hpp"
+#include "stile/detail/layout_functions.hpp"
 #include "support/text.hpp"
 
 namespace stile::python {
 namespace {
+
+using detail::call_layout_function, detail::layout_functions, detail::LayoutFunction;
 
 // A notebook draws every result, so only what it can show at once.
 constexpr std::size_t max_inline_svg_bytes = 2 << 20;
@@ -186,8 +188,12 @@ nb::class_<SwizzledLayout> bind_layout_class(nb::module_& module) {
           },
           "shape"_a, "stride"_a = nb::none(),
           "From a shape and a stride, from a shape alone (compact and column-major), or from an expression.")
-      .def_prop_ro("shape", [](const Self& self) { return to_object(self.layout.shape()); })
-      .def_prop_ro("stride", [](const Self& self) { return to_object(self.layout.stride()); })
+      .def_prop_ro(
+          "shape", [](const Self& self) { return to_object(self.layout.shape()); },
+          nb::sig("def shape(self, /) -> typing.Any"))
+      .def_prop_ro(
+          "stride", [](const Self& self) { return to_object(self.layout.stride()); },
+          nb::sig("def stride(self, /) -> typing.Any"))
       .def_ro("swizzle", &Self::swizzle)
       .def_ro("offset", &Self::offset, "Added before the swizzle.")
       .def("__call__", call_at, nb::sig("def __call__(self, *coordinate: typing.Any) -> typing.Any"),

@@ -46,7 +46,7 @@ void bind_compiler(nb::module_& module) {
 Module from_file(Device device, nb::handle path) {
   const nb::bytes name(nb::module_::import_("os").attr("fsencode")(path));
   const std::string encoded(name.c_str(), name.size());
-  const nb::gil_scoped_release release;
+  const ReleaseGil release;
   return Module::from_file(device, encoded);
 }
 

@@ -13,9 +13,8 @@ nb::tuple quantize_arrays(nb::handle x, nb::handle dtype, std::string_view per_n
   const ScalePer per = parse_scale_per(per_name);
   const TensorView from = call.input("x", x);
   const auto rounded = call.result(out, from.shape, dtype, DType::float8_e4m3fn);
-  const auto factors = scales.is_none() ? call.result(scales, scales_shape(from.shape, per), nb::none(), DType::float32)
-                                        : ArrayCall::Result{nb::borrow(scales), call.output("scales", scales)};
-  call.run([&](const Context& context) { quantize(from, rounded.view, factors.view, per, context); });
+  const auto factors = call.result_named("scales", scales, scales_shape(from.shape, per), DType::float32);
+  call.run([&](const Context& context) { quantize(from, rounded.view, factors.view, {per}, context); });
   return nb::make_tuple(rounded.array, factors.array);
 }
 

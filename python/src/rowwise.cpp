@@ -11,15 +11,9 @@ struct Extra {
   std::optional<TensorView> view = {};
 };
 
-// `given`, or else a new array like `like`.
-ArrayCall::Result result_like(ArrayCall& call, std::string_view name, nb::handle given, const TensorView& like) {
-  if (given.is_none()) return call.result(given, like.shape, nb::none(), like.dtype);
-  return {nb::borrow(given), call.output(name, given)};
-}
-
 Extra extra_like(ArrayCall& call, std::string_view name, nb::handle given, const std::optional<TensorView>& like) {
   if (!like) return given.is_none() ? Extra{} : Extra{nb::borrow(given), call.output(name, given)};
-  auto [array, view] = result_like(call, name, given, *like);
+  auto [array, view] = call.result_named(name, given, like->shape, like->dtype);
   return {std::move(array), view};
 }
 
@@ -57,7 +51,7 @@ nb::tuple rms_norm_gradients(nb::handle x, nb::handle w, nb::handle grad_out, fl
   ArrayCall call("rms_norm_backward");
   const TensorView rows = call.input("x", x);
   const auto weight = call.optional_input("w", w);
-  const auto of_x = result_like(call, "grad_x", grad_x, rows);
+  const auto of_x = call.result_named("grad_x", grad_x, rows.shape, rows.dtype);
   const Extra of_w = extra_like(call, "grad_w", grad_w, weight);
   const RmsNormGradients gradients{call.input("grad_out", grad_out), call.optional_input("grad_sum", grad_sum),
                                    of_x.view, of_w.view};
@@ -70,7 +64,7 @@ nb::tuple layer_norm_gradients(nb::handle x, nb::handle w, nb::handle bias, nb::
   ArrayCall call("layer_norm_backward");
   const TensorView rows = call.input("x", x);
   const auto weight = call.optional_input("w", w), shift = call.optional_input("bias", bias);
-  const auto of_x = result_like(call, "grad_x", grad_x, rows);
+  const auto of_x = call.result_named("grad_x", grad_x, rows.shape, rows.dtype);
   const Extra of_w = extra_like(call, "grad_w", grad_w, weight);
   const Extra of_bias = extra_like(call, "grad_bias", grad_bias, shift);
   const LayerNormGradients gradients{call.input("grad_out", grad_out), of_x.view, of_w.view, of_bias.view};
@@ -81,7 +75,7 @@ nb::tuple layer_norm_gradients(nb::handle x, nb::handle w, nb::handle bias, nb::
 nb::object softmax_gradient(nb::handle out, nb::handle grad_out, int axis, nb::handle grad_x) {
   ArrayCall call("softmax_backward");
   const TensorView rows = call.input("out", out), of_out = call.input("grad_out", grad_out);
-  const auto of_x = result_like(call, "grad_x", grad_x, rows);
+  const auto of_x = call.result_named("grad_x", grad_x, rows.shape, rows.dtype);
   call.run([&](const Context& context) { softmax_backward(rows, of_out, of_x.view, {axis}, context); });
   return of_x.array;
 }

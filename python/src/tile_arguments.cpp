@@ -28,9 +28,9 @@ void reach_end_of_storage(TensorView& view, nb::handle array) {
 
 }  // namespace
 
-TileArguments::TileArguments(ArrayCall& call, std::string_view kernel, bool describes)
+TileArguments::TileArguments(ArrayCall& call, std::string_view kernel, std::size_t count, bool describes)
     : call_(call), kernel_(kernel), describes_(describes) {
-  passed_.reserve(24);
+  passed_.reserve(count);
   key_.reserve(128);
 }
 
@@ -45,11 +45,12 @@ void TileArguments::refuse(const TileParameter& parameter, nb::handle value, std
 
 nb::object TileArguments::add(const TileParameter& parameter, nb::handle value) {
   PyObject* object = value.ptr();
+  if (value.is_none()) return add_constant(parameter, value);
   if (!parameter.is_constexpr && !parameter.is_array && (PyLong_Check(object) || PyFloat_Check(object))) {
     return add_number(parameter, value);
   }
   if (PyTuple_Check(object) || PyList_Check(object)) return add_each(parameter, value);
-  if (parameter.is_constexpr || value.is_none()) return add_constant(parameter, value);
+  if (parameter.is_constexpr) return add_constant(parameter, value);
   if (is_array(value)) return add_array(parameter, value);
   if (parameter.is_array) refuse(parameter, value, "pass an array");
   if (nb::hasattr(value, "block_shape")) return add_descriptor(parameter, value);
@@ -75,12 +76,12 @@ nb::object TileArguments::add_each(const TileParameter& parameter, nb::handle va
 // To Python 1, 1.0 and True are one key, and so are 0.0 and -0.0.
 nb::object TileArguments::add_constant(const TileParameter& parameter, nb::handle value) {
   PyObject* object = value.ptr();
-  if (std::int64_t whole = 0; PyLong_CheckExact(object) && nb::try_cast(value, whole, false)) {
+  if (value.is_none() || PyBool_Check(object)) {
+    key_ += value.is_none() ? '-' : object == Py_True ? 'T' : 'F';
+  } else if (std::int64_t whole = 0; PyLong_CheckExact(object) && nb::try_cast(value, whole, false)) {
     note('i', whole);
   } else if (PyFloat_Check(object)) {
     note('f', PyFloat_AsDouble(object));
-  } else if (value.is_none() || PyBool_Check(object)) {
-    key_ += value.is_none() ? '-' : object == Py_True ? 'T' : 'F';
   } else if (is_array(value)) {
     // Triton's users annotate pointers so now and then, and it would bake in an address.
     return add_array(parameter, value);
@@ -120,11 +121,10 @@ nb::object TileArguments::add_number(const TileParameter& parameter, nb::handle 
 }
 
 const TensorView& TileArguments::pass_array(const TileParameter& parameter, nb::handle array) {
-  auto& view = std::get<TensorView>(passed_.emplace_back(call_.pointer(parameter.name, array)));
-  if (!view.device) {
-    host_arrays_.emplace_back(passed_.size() - 1, array);
-    if (!parameter.is_array) reach_end_of_storage(view, array);
-  }
+  const ArrayCall::Imported imported = call_.pointer(parameter.name, array);
+  if (!imported.writable) read_only_.emplace_back(passed_.size(), array);
+  auto& view = std::get<TensorView>(passed_.emplace_back(imported.view));
+  if (!view.device && !parameter.is_array) reach_end_of_storage(view, array);
   note('p', view.dtype);
   return view;
 }
@@ -163,9 +163,8 @@ nb::object TileArguments::key() const {
 }
 
 void TileArguments::check_writable(const tile::Kernel& kernel) const {
-  for (const auto& [index, array] : host_arrays_) {
-    if (!kernel.writes(index) || !nb::hasattr(array, "flags")) continue;
-    call_.output(kernel.function().body().arguments[index]->name, array);
+  for (const auto& [index, array] : read_only_) {
+    if (kernel.writes(index)) call_.output(kernel.function().body().arguments[index]->name, array);
   }
 }
 

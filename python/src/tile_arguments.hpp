@@ -21,15 +21,21 @@ struct TileParameter {
 // Sorts values into those passed at run time and those that the kernel is compiled for.
 class TileArguments {
  public:
-  // With `describes`, `add` returns what stile.tile's front end is told of each value.
-  TileArguments(ArrayCall& call, std::string_view kernel, bool describes = false);
+  // `count` is about how many will be passed. With `describes`, `add` returns what stile.tile's front end is told of
+  // each value.
+  TileArguments(ArrayCall& call, std::string_view kernel, std::size_t count, bool describes = false);
 
   nb::object add(const TileParameter& parameter, nb::handle value);
+  // Those that are not given are left out, so each is told apart by its number.
+  void add_option(std::size_t number, const TileParameter& option, nb::handle value) {
+    note('=', number);
+    add(option, value);
+  }
 
   std::span<const tile::Argument> passed() const { return passed_; }
   // Equal for calls that one traced function serves.
   nb::object key() const;
-  // The simulator would write through a read-only array.
+  // Refuses a read-only array that the kernel writes to.
   void check_writable(const tile::Kernel& kernel) const;
 
  private:
@@ -43,7 +49,7 @@ class TileArguments {
   nb::object describe(const char* kind, const Ts&... details) const;
   template <class T>
   void note(char kind, const T& value) {
-    key_.append(1, kind).append(reinterpret_cast<const char*>(&value), sizeof value);
+    (key_ += kind).append(reinterpret_cast<const char*>(&value), sizeof value);
   }
   [[noreturn]] void refuse(const TileParameter& parameter, nb::handle value, std::string_view remedy) const;
 
@@ -51,7 +57,7 @@ class TileArguments {
   std::string_view kernel_;
   bool describes_;
   std::vector<tile::Argument> passed_;
-  std::vector<std::pair<std::size_t, nb::handle>> host_arrays_;
+  std::vector<std::pair<std::size_t, nb::handle>> read_only_;
   std::string key_;
   std::vector<nb::object> key_objects_;
 };

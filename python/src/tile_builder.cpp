@@ -23,7 +23,7 @@ using Name = std::string_view;
 using X = const Tile&;
 
 // Ops that are recorded but not yet placed.
-struct Recording {
+struct RecordedBlock {
   tile::Block block;
 };
 
@@ -78,7 +78,7 @@ void bind_tensor(nb::module_& module) {
 }
 
 void bind_kernels(nb::module_& module) {
-  nb::class_<Recording>(module, "Recording");  // NOLINT(bugprone-unused-raii)
+  nb::class_<RecordedBlock>(module, "Recording");  // NOLINT(bugprone-unused-raii)
   module.def("trace", tl::trace)
       .def(
           "locate",
@@ -97,9 +97,9 @@ void bind_kernels(nb::module_& module) {
              return tl::for_loop(start, end, step, initial, body, {stages, unroll, flatten});
            })
       .def("while_loop", tl::while_loop)
-      .def("record", [](const std::function<void()>& body) { return Recording{tl::record(body)}; })
-      .def("append", [](const Recording& recording) { tl::append(recording.block); })
-      .def("branch", [](X condition, const Recording& first, const Tiles& left, const Recording& second,
+      .def("record", [](const std::function<void()>& body) { return RecordedBlock{tl::record(body)}; })
+      .def("append", [](const RecordedBlock& recording) { tl::append(recording.block); })
+      .def("branch", [](X condition, const RecordedBlock& first, const Tiles& left, const RecordedBlock& second,
                         const Tiles& right) { return tl::branch(condition, first.block, left, second.block, right); })
       .def("exit_program", tl::exit_program)
       .def("hint", tl::hint)

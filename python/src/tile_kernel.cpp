@@ -5,6 +5,8 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+#include <exception>
 #include <utility>
 
 #include "messages.hpp"
@@ -33,6 +35,8 @@ struct Inspection {
 // The warm path of a JITFunction, which is passed to each method: holding it would make a cycle.
 class Launcher {
  public:
+  using Values = std::vector<nb::handle>;  // one for each parameter and option
+
   // A row is (name, is constexpr, is array, element type or None, default...). Options come after the parameters.
   Launcher(std::string name, const nb::list& rows, std::size_t parameters, nb::handle ignored_options)
       : name_(std::move(name)), parameter_count_(parameters), ignored_options_(ignored_options) {
@@ -45,18 +49,54 @@ class Launcher {
     }
   }
 
-  void launch(nb::handle jit, nb::handle grid, const nb::args& args, const nb::kwargs& kwargs) {
-    with_kernel(jit, args, kwargs, [&](const Bound& bound) {
-      const Dim3 programs = grid_for(grid, bound.values);
+  // As a vectorcall gives them: the arguments in order, then those that `names` names.
+  Values values_of(std::span<PyObject* const> given, nb::handle names) const {
+    const std::size_t named = names ? PyTuple_Size(names.ptr()) : 0, count = given.size() - named;
+    if (count > parameter_count_) {
+      throw nb::type_error(text("{}() takes {} arguments, but got {}", name_, parameter_count_, count).c_str());
+    }
+    Values values(slots_.size());
+    std::ranges::copy(given.first(count), values.begin());
+    for (std::size_t i = 0; i < named; ++i) {
+      const nb::handle name = PyTuple_GetItem(names.ptr(), static_cast<Py_ssize_t>(i));
+      const nb::handle position = PyDict_GetItem(positions_.ptr(), name.ptr());
+      if (!position && ignored_options_.contains(name)) continue;
+      nb::handle* slot = position ? &values[PyLong_AsSize_t(position.ptr())] : nullptr;
+      if (!slot || *slot) {
+        const char* fault = slot ? "got two values for" : "has no parameter or option";
+        throw nb::type_error(text("{}() {} '{}'", name_, fault, nb::str(name).c_str()).c_str());
+      }
+      *slot = given[count + i];
+    }
+    for (std::size_t i = count; i < values.size(); ++i) {
+      if (!values[i]) values[i] = slots_[i].absent;
+      if (!values[i])
+        throw nb::type_error(text("{}() lacks the argument '{}'", name_, slots_[i].parameter.name).c_str());
+    }
+    return values;
+  }
+
+  // Gives the CompiledKernel. `variants` is where `jit` keeps those.
+  nb::object launch(nb::handle jit, nb::handle variants, nb::handle grid, const Values& values) {
+    nb::object known;
+    with_kernel(jit, values, [&](const Bound& bound) {
+      const Dim3 programs = grid_for(grid, values);
       bound.arguments.check_writable(bound.kernel);
-      bound.call.run([&](const Context& context) { bound.kernel.launch(programs, bound.arguments.passed(), context); });
+      const tile::Compiled* ran = nullptr;
+      bound.call.run(
+          [&](const Context& context) { ran = &bound.kernel.launch(programs, bound.arguments.passed(), context); });
+      const nb::int_ key(reinterpret_cast<std::uintptr_t>(ran));
+      known = nb::borrow(PyDict_GetItem(variants.ptr(), key.ptr()));
+      if (!known) variants[key] = known = jit.attr("_described")(Inspection{*ran, {}}, by_name(values, slots_.size()));
     });
+    return known;
   }
 
   std::optional<double> trial(nb::handle jit, nb::handle grid, const nb::tuple& args, const nb::dict& kwargs) {
+    const Values values = values_of(args, kwargs);
     std::optional<double> cost;
-    with_kernel(jit, args, kwargs, [&](const Bound& bound) {
-      const Dim3 programs = grid_for(grid, bound.values);
+    with_kernel(jit, values, [&](const Bound& bound) {
+      const Dim3 programs = grid_for(grid, values);
       bound.arguments.check_writable(bound.kernel);
       bound.call.run(
           [&](const Context& context) { cost = bound.kernel.trial(programs, bound.arguments.passed(), context); });
@@ -64,12 +104,13 @@ class Launcher {
     return cost;
   }
 
-  Inspection compile(nb::handle jit, const nb::tuple& args, const nb::dict& kwargs) {
+  Inspection compile(nb::handle jit, const nb::tuple& args, const nb::dict& kwargs, bool with_stages) {
     Inspection result;
     const auto keep = [&](std::string_view stage, const std::string& ir) { result.stages.emplace_back(stage, ir); };
-    with_kernel(jit, args, kwargs, [&](const Bound& bound) {
+    with_kernel(jit, values_of(args, kwargs), [&](const Bound& bound) {
       bound.call.run([&](const Context& context) {
-        result.compiled = bound.kernel.compile(bound.arguments.passed(), context, keep);
+        result.compiled =
+            bound.kernel.compile(bound.arguments.passed(), context, with_stages ? keep : tile::StageObserver());
       });
     });
     return result;
@@ -77,7 +118,7 @@ class Launcher {
 
   tile::Kernel traced(nb::handle jit, const nb::tuple& args, const nb::dict& kwargs) {
     std::optional<tile::Kernel> kernel;
-    with_kernel(jit, args, kwargs, [&](const Bound& bound) { kernel = bound.kernel; });
+    with_kernel(jit, values_of(args, kwargs), [&](const Bound& bound) { kernel = bound.kernel; });
     return *kernel;
   }
 
@@ -97,82 +138,60 @@ class Launcher {
     const tile::Kernel& kernel;
     ArrayCall& call;
     const TileArguments& arguments;
-    const std::vector<nb::handle>& values;
   };
 
-  std::vector<nb::handle> values_of(const nb::tuple& args, const nb::dict& kwargs) const {
-    if (args.size() > parameter_count_) {
-      throw nb::type_error(text("{}() takes {} arguments, but got {}", name_, parameter_count_, args.size()).c_str());
-    }
-    std::vector<nb::handle> values(slots_.size());
-    for (std::size_t i = 0; i < args.size(); ++i) values[i] = args[i];
-    for (const auto [name, value] : kwargs) {
-      const nb::handle position = PyDict_GetItem(positions_.ptr(), name.ptr());
-      if (!position && ignored_options_.contains(name)) continue;
-      nb::handle* slot = position ? &values[nb::cast<std::size_t>(position)] : nullptr;
-      if (!slot || *slot) {
-        const char* fault = slot ? "got two values for" : "has no parameter or option";
-        throw nb::type_error(text("{}() {} '{}'", name_, fault, nb::str(name).c_str()).c_str());
-      }
-      *slot = value;
-    }
-    for (std::size_t i = args.size(); i < values.size(); ++i) {
-      if (!values[i]) values[i] = slots_[i].absent;
-      if (!values[i])
-        throw nb::type_error(text("{}() lacks the argument '{}'", name_, slots_[i].parameter.name).c_str());
-    }
-    return values;
+  Values values_of(const nb::tuple& args, const nb::dict& kwargs) const {
+    std::vector<PyObject*> given;
+    for (const nb::handle value : args) given.push_back(value.ptr());
+    for (const auto [name, value] : kwargs) given.push_back(value.ptr());
+    return values_of(given, nb::tuple(kwargs.keys()));
   }
 
-  Dim3 grid_for(nb::handle grid, const std::vector<nb::handle>& values) const {
-    if (!PyCallable_Check(grid.ptr())) return to_grid(name_, grid);
-    nb::dict meta;
-    for (std::size_t i = 0; i < parameter_count_; ++i) meta[slots_[i].name] = values[i];
-    return to_grid(name_, grid(meta));
+  nb::dict by_name(const Values& values, std::size_t count) const {
+    nb::dict named;
+    for (std::size_t i = 0; i < count; ++i) named[slots_[i].name] = values[i];
+    return named;
   }
 
-  void forget_if_stale() {
+  Dim3 grid_for(nb::handle grid, const Values& values) const {
+    return PyCallable_Check(grid.ptr()) ? to_grid(name_, grid(by_name(values, parameter_count_)))
+                                        : to_grid(name_, grid);
+  }
+
+  void forget_if_stale(nb::handle jit) {
     for (const auto& [space, name, value] : globals_) {
       if (PyDict_GetItem(space.ptr(), name.ptr()) == value.ptr()) continue;
+      jit.attr("_variants").attr("clear")();
       kernels_.clear();
       return globals_.clear();
     }
   }
 
-  nb::object trace(nb::handle jit, const std::vector<nb::handle>& values) const {
+  nb::object trace(nb::handle jit, const Values& values) const {
     ArrayCall call(name_);
-    TileArguments arguments(call, name_, true);
+    TileArguments arguments(call, name_, parameter_count_, true);
     nb::dict described;
     for (std::size_t i = 0; i < slots_.size(); ++i)
       described[slots_[i].name] = arguments.add(slots_[i].parameter, values[i]);
     return jit.attr("_trace")(described);
   }
 
-  void refuse_if_about_ptx(nb::handle jit, const nb::tuple& args, const nb::dict& kwargs,
-                           std::string_view message) const {
-    if (message.find(name_ + ".ptx") == std::string_view::npos) return;
-    const nb::object explained = jit.attr("_explain")(message, args, kwargs);
-    if (!explained.is_none()) throw CompileError(nb::cast<std::string>(jit.attr("_with_source")(explained)));
-  }
-
   template <class Work>
-  void with_kernel(nb::handle jit, const nb::tuple& args, const nb::dict& kwargs, const Work& work) {
-    const std::vector<nb::handle> values = values_of(args, kwargs);
+  void with_kernel(nb::handle jit, const Values& values, const Work& work) {
     ArrayCall call(name_);
-    TileArguments arguments(call, name_);
-    for (std::size_t i = 0; i < slots_.size(); ++i) arguments.add(slots_[i].parameter, values[i]);
-    forget_if_stale();
+    TileArguments arguments(call, name_, parameter_count_);
+    for (std::size_t i = 0; i < parameter_count_; ++i) arguments.add(slots_[i].parameter, values[i]);
+    for (std::size_t i = parameter_count_; i < slots_.size(); ++i) {
+      if (!values[i].is_none()) arguments.add_option(i, slots_[i].parameter, values[i]);
+    }
+    forget_if_stale(jit);
     const nb::object key = arguments.key();
     nb::object kernel = nb::borrow(PyDict_GetItem(kernels_.ptr(), key.ptr()));
     if (!kernel) kernels_[key] = kernel = trace(jit, values);
     try {
-      work(Bound{*nb::inst_ptr<tile::Kernel>(kernel), call, arguments, values});
+      work(Bound{*nb::inst_ptr<tile::Kernel>(kernel), call, arguments});
     } catch (const CompileError& error) {
-      refuse_if_about_ptx(jit, args, kwargs, error.what());
       throw CompileError(nb::cast<std::string>(jit.attr("_with_source")(error.what())));
-    } catch (const InvalidArgument& error) {
-      refuse_if_about_ptx(jit, args, kwargs, error.what());
-      throw;
     }
   }
 
@@ -183,6 +202,21 @@ class Launcher {
   nb::dict positions_, kernels_;
   std::vector<std::array<nb::object, 3>> globals_;
 };
+
+// launch((launcher, jit, variants, grid), arguments...). It is a plain C function, because nanobind would first gather
+// the arguments in a tuple and a dict, which takes a fifth of a launch's time in Python.
+PyObject* launch_bound(PyObject*, PyObject* const* given, Py_ssize_t count, PyObject* names) {
+  try {
+    const auto part = [&](int index) { return nb::handle(PyTuple_GetItem(given[0], index)); };
+    Launcher& launcher = *nb::inst_ptr<Launcher>(part(0));
+    const std::span arguments(given + 1, given + count + (names ? PyTuple_Size(names) : 0));
+    return launcher.launch(part(1), part(2), part(3), launcher.values_of(arguments, names)).release().ptr();
+  } catch (...) {
+    // Only a function of nanobind's translates exceptions.
+    return PyObject_CallNoArgs(
+        nb::cpp_function([error = std::current_exception()] { std::rethrow_exception(error); }).ptr());
+  }
+}
 
 tile::Kernel make_kernel(const tile::Function& traced, const nb::dict& attributes) {
   tile::Function function = traced.copy();
@@ -198,7 +232,7 @@ void launch_kernel(const tile::Kernel& kernel, nb::handle grid, const nb::args& 
   const std::string& name = kernel.function().name();
   const tile::Values& parameters = kernel.function().body().arguments;
   ArrayCall call(name);
-  TileArguments arguments(call, name);
+  TileArguments arguments(call, name, values.size());
   for (std::size_t i = 0; i < values.size(); ++i) {
     arguments.add({i < parameters.size() ? parameters[i]->name : "an extra argument"}, values[i]);
   }
@@ -235,11 +269,13 @@ void bind_tile_kernel(nb::module_& parent) {
 
   nb::class_<Launcher>(module, "Launcher")
       .def(nb::init<std::string, const nb::list&, std::size_t, nb::handle>())
-      .def("launch", &Launcher::launch)
       .def("trial", &Launcher::trial)
       .def("compile", &Launcher::compile)
       .def("traced", &Launcher::traced)
       .def("watch", &Launcher::watch);
+  static PyMethodDef launch{"launch", reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(launch_bound)),
+                            METH_FASTCALL | METH_KEYWORDS, nullptr};
+  module.def("launch_function", [] { return nb::steal<nb::callable>(PyCFunction_New(&launch, nullptr)); });
 }
 
 }  // namespace stile::python

@@ -28,7 +28,7 @@ TimingReport run(const nb::callable& work, const std::vector<Input>& arrays, std
         {tensors.output("an input", tensor), values_of(values, "first", first), values_of(values, "second", second)});
   }
   const auto work_with_gil = [&] {
-    const nb::gil_scoped_acquire acquire;
+    const AcquireGil acquire;
     work();
   };
   TimingReport report;

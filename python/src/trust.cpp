@@ -44,7 +44,9 @@ void bind_bundles(nb::module_& module) {
       .def_ro("name", &BundleSummary::Module::name)
       .def_ro("target", &BundleSummary::Module::target)
       .def_ro("kernels", &BundleSummary::Module::kernels)
-      .def_ro("audited", &BundleSummary::Module::audited);
+      .def_ro("audited", &BundleSummary::Module::audited)
+      .def_ro("stale", &BundleSummary::Module::stale,
+              "Compiled from another version of Stile's kernels, and not served.");
   summary.def_ro("version", &BundleSummary::version)
       .def_ro("signer", &BundleSummary::signer, "The SHA-256 of the public key in DER.")
       .def_ro("modules", &BundleSummary::modules)

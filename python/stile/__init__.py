@@ -1,7 +1,7 @@
 """GPU kernels that also run, and are checked, on any CPU."""
 
-import importlib
-from types import ModuleType
+import importlib as _importlib
+import typing as _typing
 
 # The extension needs _frameworks, and a first call should not pay for importing NumPy.
 from stile import _frameworks, layout  # noqa: F401
@@ -13,7 +13,11 @@ from stile._core import (
     AuditReport,
     Buffer,
     BundleSummary,
+    ChecklistLine,
+    CheckReport,
+    CompileCounts,
     CompileError,
+    Declassification,
     Device,
     DeviceError,
     Epilogue,
@@ -22,19 +26,20 @@ from stile._core import (
     Finding,
     InvalidArgument,
     Kernel,
+    KernelResources,
     Leak,
     Module,
     NoVerdict,
     Plan,
     Policy,
     Recording,
-    Report,
     SourceLine,
     Stream,
     TensorMap,
     TensorView,
     TimingReport,
     Unavailable,
+    Witness,
     active_policy,
     adaptive_avg_pool2d,
     append_to_pages,
@@ -90,8 +95,12 @@ __all__ = [
     "AuditReport",
     "Buffer",
     "BundleSummary",
+    "CheckReport",
+    "ChecklistLine",
+    "CompileCounts",
     "CompileError",
     "Context",
+    "Declassification",
     "Device",
     "DeviceError",
     "Epilogue",
@@ -100,6 +109,7 @@ __all__ = [
     "Finding",
     "InvalidArgument",
     "Kernel",
+    "KernelResources",
     "Layout",
     "Leak",
     "Module",
@@ -108,7 +118,6 @@ __all__ = [
     "Plan",
     "Policy",
     "Recording",
-    "Report",
     "ScoreChange",
     "SourceLine",
     "Stream",
@@ -116,6 +125,7 @@ __all__ = [
     "TensorView",
     "TimingReport",
     "Unavailable",
+    "Witness",
     "__version__",
     "active_policy",
     "adaptive_avg_pool2d",
@@ -170,9 +180,11 @@ __all__ = [
     "warmup",
 ]
 
+# These are imported only when asked for, since stile.torch imports PyTorch. A type checker that saw __getattr__ would
+# accept any misspelt name.
+if not _typing.TYPE_CHECKING:
 
-def __getattr__(name: str) -> ModuleType:
-    """Imports stile.torch, and so PyTorch, only when it is asked for."""
-    if name == "torch":
-        return importlib.import_module("stile.torch")
-    raise AttributeError(f"module 'stile' has no attribute '{name}'")
+    def __getattr__(name):
+        if name in ("tile", "torch"):
+            return _importlib.import_module(f"stile.{name}")
+        raise AttributeError(f"module 'stile' has no attribute '{name}'")

@@ -23,7 +23,7 @@ class Settings:
     tune: bool = False
     gemm_schedule: str | None = None
     tenant: str = ""
-    private: bool = False
+    private_mode: bool = False
     plan: Plan | None = None
     kept: list[Any] | None = None  # takes every array that a call is given or makes
     outer: "Settings | None" = None
@@ -57,10 +57,10 @@ class Context:
     workspace: a contiguous array or a Buffer that calls may overwrite, in place of memory that they allocate.
     batch_invariant: a row of a result has the same bits whatever other rows share the call.
     deterministic: the same bits on every run, also from ops that are faster without that.
-    tune: time the best few schedules for each new product, and store the fastest in the cache.
+    tune: time the best few schedules for each new product, and store the fastest in the tuning file.
     gemm_schedule: overrides the cost model, as "tile_m=128 tile_n=192".
     tenant: whose data this is. Workspaces are not shared between tenants.
-    private: kernels overwrite their shared memory before they exit, and workspaces are zeroed after use.
+    private_mode: kernels overwrite their shared memory before they exit, and workspaces are zeroed after use.
     """
 
     def __init__(
@@ -74,7 +74,7 @@ class Context:
         tune: bool | None = None,
         gemm_schedule: str | None = None,
         tenant: str | None = None,
-        private: bool | None = None,
+        private_mode: bool | None = None,
     ) -> None:
         if backends is not None and not is_list_of_names(backends):
             raise InvalidArgument(f"backends is {shown(backends)}; pass a list of names, such as ['hopper']")
@@ -89,7 +89,7 @@ class Context:
             "tune": None if tune is None else bool(tune),
             "gemm_schedule": None if gemm_schedule is None else str(gemm_schedule),
             "tenant": tenant,
-            "private": None if private is None else bool(private),
+            "private_mode": None if private_mode is None else bool(private_mode),
         }
         self._changes: dict[str, Any] = {name: value for name, value in given.items() if value is not None}
 

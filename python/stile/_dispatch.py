@@ -27,7 +27,7 @@ class OpCall:
     batch_invariant: bool
     deterministic: bool
     tenant: str
-    private: bool
+    private_mode: bool
 
 
 def register_backend(

@@ -102,8 +102,7 @@ class Torch(Framework):
         return like.new_empty(shape, dtype=getattr(self.torch, dtype))
 
     def mark_written(self, array: Any) -> None:
-        if not array.is_inference():
-            self.torch.autograd.graph.increment_version(array)
+        self.torch.autograd.graph.increment_version((array,))  # which passes over inference tensors
 
 
 class NumPy(Framework):

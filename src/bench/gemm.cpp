@@ -7,13 +7,13 @@
 
 #include "bench/cublas.hpp"
 #include "runtime/cuda/timing.hpp"
-#include "stile/bench.hpp"
+#include "stile/detail/bench.hpp"
 #include "stile/error.hpp"
 #include "stile/matmul.hpp"
 #include "support/statistics.hpp"
 #include "support/text.hpp"
 
-namespace stile {
+namespace stile::detail {
 namespace {
 
 constexpr double rotated_bytes = 150e6, slice_milliseconds = 60;
@@ -189,4 +189,4 @@ GemmTimes bench_gemm(Device card, const GemmBenchmark& problem, const Context& g
   return times;
 }
 
-}  // namespace stile
+}  // namespace stile::detail

@@ -49,8 +49,7 @@ Call::Call(std::string_view function, const stile_context* context) : function_(
   context_.tune = given.tune != 0;
   context_.private_mode = given.private_mode != 0;
   if (given.tenant) context_.tenant = given.tenant;
-  needed_workspace_ = given.dry_run;
-  if (needed_workspace_) context_.dry_run = &plan_;
+  if (given.dry_run) context_.dry_run = &given.dry_run->plan;
 }
 
 void Call::copy_struct(std::string_view name, const void* given, void* known, std::size_t known_bytes) const {
@@ -77,6 +76,11 @@ DType Call::dtype(std::string_view name, int number) const {
     case STILE_INT32: return DType::int32;
     case STILE_BFLOAT16: return DType::bfloat16;
     case STILE_INT64: return DType::int64;
+    case STILE_INT16: return DType::int16;
+    case STILE_UINT8: return DType::uint8;
+    case STILE_UINT16: return DType::uint16;
+    case STILE_UINT32: return DType::uint32;
+    case STILE_UINT64: return DType::uint64;
     case STILE_FLOAT8_E4M3FN: return DType::float8_e4m3fn;
     case STILE_FLOAT8_E5M2: return DType::float8_e5m2;
     case STILE_BOOL: return DType::boolean;
@@ -110,10 +114,6 @@ std::optional<TensorView> Call::optional(std::string_view name, const stile_tens
   return tensor(name, given);
 }
 
-void Call::finish() const {
-  if (needed_workspace_) *needed_workspace_ = plan_.workspace_bytes;
-}
-
 stile_status succeed() noexcept {
   last_error.clear();
   return STILE_OK;
@@ -142,5 +142,7 @@ stile_status status_of_exception() noexcept {
 }
 
 }  // namespace stile::c_api
+
+int stile_version() { return STILE_VERSION_NUMBER; }
 
 const char* stile_last_error() { return stile::c_api::last_error.c_str(); }

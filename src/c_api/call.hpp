@@ -2,13 +2,28 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "stile/context.hpp"
+#include "stile/error.hpp"
 #include "stile/stile.h"
 #include "stile/tensor_view.hpp"
+#include "support/text.hpp"
+
+struct stile_plan {
+  stile::Plan plan;
+  std::string explanation = {};
+};
 
 namespace stile::c_api {
+
+// Gives the pointer back, or refuses a null one by name.
+template <class T>
+T* required(std::string_view function, std::string_view name, T* pointer) {
+  if (!pointer) fail<InvalidArgument>("{}: {} is NULL, and is needed", function, name);
+  return pointer;
+}
 
 class Call {
  public:
@@ -31,17 +46,12 @@ class Call {
   TensorView tensor(std::string_view name, const stile_tensor* given) const;
   std::optional<TensorView> optional(std::string_view name, const stile_tensor* given) const;
 
-  // Gives a dry run's answer.
-  void finish() const;
-
  private:
   void copy_struct(std::string_view name, const void* given, void* known, std::size_t known_bytes) const;
 
   std::string_view function_;
   Context context_;
   std::optional<Device> device_;
-  Plan plan_;
-  std::size_t* needed_workspace_ = nullptr;
 };
 
 stile_status succeed() noexcept;
@@ -49,15 +59,18 @@ stile_status succeed() noexcept;
 stile_status status_of_exception() noexcept;
 
 template <class Work>
-stile_status run(std::string_view function, const stile_context* context, const Work& work) noexcept {
+stile_status status_of(const Work& work) noexcept {
   try {
-    Call call(function, context);
-    work(call);
-    call.finish();
+    work();
     return succeed();
   } catch (...) {
     return status_of_exception();
   }
+}
+
+template <class Work>
+stile_status run(std::string_view function, const stile_context* context, const Work& work) noexcept {
+  return status_of([&] { work(Call(function, context)); });
 }
 
 }  // namespace stile::c_api

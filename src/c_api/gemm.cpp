@@ -1,13 +1,12 @@
 // The products that take cuBLAS's arguments.
 #include <algorithm>
-#include <cmath>
 #include <cstdint>
 #include <cstring>
-#include <limits>
 
 #include "c_api/call.hpp"
 #include "stile/error.hpp"
 #include "stile/matmul.hpp"
+#include "support/float_format.hpp"
 #include "support/text.hpp"
 
 namespace stile::c_api {
@@ -50,18 +49,9 @@ T load(const void* address) {
   return value;
 }
 
-double from_float16(std::uint16_t bits) {
-  const int exponent = bits >> 10 & 31, fraction = bits & 1023;
-  const double special = fraction == 0 ? std::numeric_limits<double>::infinity() : std::nan("");
-  const double magnitude = exponent == 31  ? special
-                           : exponent == 0 ? std::ldexp(fraction, -24)
-                                           : std::ldexp(1024 + fraction, exponent - 25);
-  return bits >> 15 != 0 ? -magnitude : magnitude;
-}
-
 double factor(const Call& call, std::string_view name, const void* address, DType dtype) {
   if (!address) fail<InvalidArgument>("{}: {} is NULL; point it to a {}", call.function(), name, name_of(dtype));
-  if (dtype == DType::float16) return from_float16(load<std::uint16_t>(address));
+  if (dtype == DType::float16) return numerics::decode(numerics::f16, load<std::uint16_t>(address));
   if (dtype == DType::int32) return load<std::int32_t>(address);
   return dtype == DType::float32 ? load<float>(address) : load<double>(address);
 }

@@ -1,10 +1,14 @@
 // The ops of stile.h that take tensors.
+#include <utility>
+
 #include "c_api/call.hpp"
 #include "stile/attention_backward.hpp"
 #include "stile/conv.hpp"
+#include "stile/error.hpp"
 #include "stile/matmul.hpp"
 #include "stile/quantize.hpp"
 #include "stile/rowwise.hpp"
+#include "support/text.hpp"
 
 using namespace stile;
 using c_api::Call;
@@ -13,6 +17,25 @@ namespace {
 
 Activation activation_of(const char* name) { return parse_activation(name ? name : "none"); }
 
+// An Epilogue or a ScoreChange.
+template <class Function>
+std::optional<Function> function_of(const Call& call, std::string_view name, const stile_function* function) {
+  if (!function) return std::nullopt;
+  const auto given = call.read(name, function);
+  Function known{c_api::required(call.function(), text("{}->source", name), given.source)};
+  for (std::size_t i = 0; i < given.operand_count; ++i) {
+    const std::string place = text("{}->operands[{}]", name, i);
+    const auto operand =
+        call.read(place, c_api::required(call.function(), place, given.operands ? given.operands[i] : nullptr));
+    if (operand.tensor) {
+      known.operands.emplace_back(call.tensor(place, operand.tensor));
+    } else {
+      known.operands.emplace_back(static_cast<float>(operand.number));
+    }
+  }
+  return known;
+}
+
 AttentionOptions options_of(const Call& call, const stile_attention_options* options) {
   const auto given = call.read("options", options);
   return {.causal = given.causal != 0,
@@ -20,6 +43,7 @@ AttentionOptions options_of(const Call& call, const stile_attention_options* opt
           .scale = given.scale ? std::optional<float>(*given.scale) : std::nullopt,
           .window = given.window ? Window{given.window[0], given.window[1]} : Window{},
           .softcap = given.softcap != 0 ? std::optional<float>(given.softcap) : std::nullopt,
+          .score_change = function_of<ScoreChange>(call, "score_change", given.score_change),
           .lse = call.optional("lse", given.lse)};
 }
 
@@ -32,6 +56,13 @@ RmsNormOptions options_of(const Call& call, const stile_rms_norm_options* option
 LayerNormOptions options_of(const Call& call, const stile_layer_norm_options* options) {
   const auto given = call.read("options", options);
   return {call.optional("bias", given.bias), given.eps ? static_cast<float>(*given.eps) : LayerNormOptions{}.eps};
+}
+
+SoftmaxOptions options_of(const Call& call, const stile_softmax_options* options) {
+  const std::int64_t* axis = call.read("options", options).axis;
+  if (!axis) return {};
+  if (!std::in_range<int>(*axis)) fail<InvalidArgument>("{}: axis is {}; name one that x has", call.function(), *axis);
+  return {static_cast<int>(*axis)};
 }
 
 PagedCache cache_of(const Call& call, const stile_paged_cache* cache) {
@@ -57,7 +88,9 @@ stile_status stile_matmul(const stile_context* context, const stile_tensor* a, c
   return c_api::run(__func__, context, [&](const Call& call) {
     const auto given = call.read("options", options);
     matmul(call.tensor("a", a), call.tensor("b", b), call.tensor("out", out),
-           {call.optional("c", given.c), given.alpha ? *given.alpha : 1, given.beta, given.tf32 != 0}, call.context());
+           {call.optional("c", given.c), given.alpha ? *given.alpha : 1, given.beta, given.tf32 != 0,
+            function_of<Epilogue>(call, "epilogue", given.epilogue)},
+           call.context());
   });
 }
 
@@ -65,10 +98,11 @@ stile_status stile_linear(const stile_context* context, const stile_tensor* x, c
                           const stile_tensor* out, const stile_linear_options* options) {
   return c_api::run(__func__, context, [&](const Call& call) {
     const auto given = call.read("options", options);
-    linear(call.tensor("x", x), call.tensor("w", w), call.tensor("out", out),
-           {call.optional("bias", given.bias), activation_of(given.activation),
-            call.optional("residual", given.residual), given.tf32 != 0},
-           call.context());
+    linear(
+        call.tensor("x", x), call.tensor("w", w), call.tensor("out", out),
+        {call.optional("bias", given.bias), activation_of(given.activation), call.optional("residual", given.residual),
+         given.tf32 != 0, function_of<Epilogue>(call, "epilogue", given.epilogue)},
+        call.context());
   });
 }
 
@@ -79,7 +113,9 @@ stile_status stile_scaled_matmul(const stile_context* context, const stile_tenso
     const auto given = call.read("options", options);
     scaled_matmul(call.tensor("a", a), call.tensor("b", b), call.tensor("scale_a", scale_a),
                   call.tensor("scale_b", scale_b), call.tensor("out", out),
-                  {call.optional("bias", given.bias), given.fast_accumulation != 0}, call.context());
+                  {call.optional("bias", given.bias), given.fast_accumulation != 0,
+                   function_of<Epilogue>(call, "epilogue", given.epilogue)},
+                  call.context());
   });
 }
 
@@ -94,10 +130,11 @@ stile_status stile_grouped_matmul(const stile_context* context, const stile_tens
 }
 
 stile_status stile_quantize(const stile_context* context, const stile_tensor* x, const stile_tensor* out,
-                            const stile_tensor* scales, const char* per) {
+                            const stile_tensor* scales, const stile_quantize_options* options) {
   return c_api::run(__func__, context, [&](const Call& call) {
+    const char* per = call.read("options", options).per;
     quantize(call.tensor("x", x), call.tensor("out", out), call.tensor("scales", scales),
-             parse_scale_per(per ? per : "row"), call.context());
+             per ? QuantizeOptions{parse_scale_per(per)} : QuantizeOptions{}, call.context());
   });
 }
 
@@ -133,6 +170,13 @@ stile_status stile_append_to_pages(const stile_context* context, const stile_ten
   return c_api::run(__func__, context, [&](const Call& call) {
     append_to_pages(call.tensor("k", k), call.tensor("v", v), cache_of(call, cache),
                     call.optional("q_offsets", q_offsets), call.context());
+  });
+}
+
+stile_status stile_validate_pages(const stile_context* context, const stile_tensor* q, const stile_paged_cache* cache,
+                                  const stile_tensor* q_offsets) {
+  return c_api::run(__func__, context, [&](const Call& call) {
+    validate_pages(call.tensor("q", q), cache_of(call, cache), call.optional("q_offsets", q_offsets), call.context());
   });
 }
 
@@ -198,17 +242,18 @@ stile_status stile_layer_norm_backward(const stile_context* context, const stile
   });
 }
 
-stile_status stile_softmax(const stile_context* context, const stile_tensor* x, const stile_tensor* out, int axis) {
+stile_status stile_softmax(const stile_context* context, const stile_tensor* x, const stile_tensor* out,
+                           const stile_softmax_options* options) {
   return c_api::run(__func__, context, [&](const Call& call) {
-    softmax(call.tensor("x", x), call.tensor("out", out), {axis}, call.context());
+    softmax(call.tensor("x", x), call.tensor("out", out), options_of(call, options), call.context());
   });
 }
 
 stile_status stile_softmax_backward(const stile_context* context, const stile_tensor* out, const stile_tensor* grad_out,
-                                    const stile_tensor* grad_x, int axis) {
+                                    const stile_tensor* grad_x, const stile_softmax_options* options) {
   return c_api::run(__func__, context, [&](const Call& call) {
-    softmax_backward(call.tensor("out", out), call.tensor("grad_out", grad_out), call.tensor("grad_x", grad_x), {axis},
-                     call.context());
+    softmax_backward(call.tensor("out", out), call.tensor("grad_out", grad_out), call.tensor("grad_x", grad_x),
+                     options_of(call, options), call.context());
   });
 }
 

@@ -9,7 +9,7 @@ using c_api::Call;
 
 namespace {
 
-Pool2dOptions options_of(const Call& call, const stile_pool2d_options* options) {
+Pool2dOptions pool_options(const Call& call, const stile_pool2d_options* options) {
   using Pair = Pool2dOptions::Pair;
   const auto given = call.read("options", options);
   const auto or_else = [](const std::int64_t* pair, const Pair& usual) {
@@ -21,11 +21,12 @@ Pool2dOptions options_of(const Call& call, const stile_pool2d_options* options) 
           .padding = {given.padding[0], given.padding[1]},
           .dilation = or_else(given.dilation, {1, 1}),
           .ceil_mode = given.ceil_mode != 0,
-          .count_include_pad = given.count_exclude_pad == 0};
+          .count_include_pad = !given.count_include_pad || *given.count_include_pad != 0};
 }
 
-GatedOptions gated_by(const char* activation) {
-  return activation ? GatedOptions{parse_activation(activation)} : GatedOptions{};
+GatedActivationOptions gated_options(const Call& call, const stile_gated_activation_options* options) {
+  const char* activation = call.read("options", options).activation;
+  return activation ? GatedActivationOptions{parse_activation(activation)} : GatedActivationOptions{};
 }
 
 }  // namespace
@@ -33,14 +34,14 @@ GatedOptions gated_by(const char* activation) {
 stile_status stile_max_pool2d(const stile_context* context, const stile_tensor* x, const stile_tensor* out,
                               const stile_pool2d_options* options) {
   return c_api::run(__func__, context, [&](const Call& call) {
-    max_pool2d(call.tensor("x", x), call.tensor("out", out), options_of(call, options), call.context());
+    max_pool2d(call.tensor("x", x), call.tensor("out", out), pool_options(call, options), call.context());
   });
 }
 
 stile_status stile_avg_pool2d(const stile_context* context, const stile_tensor* x, const stile_tensor* out,
                               const stile_pool2d_options* options) {
   return c_api::run(__func__, context, [&](const Call& call) {
-    avg_pool2d(call.tensor("x", x), call.tensor("out", out), options_of(call, options), call.context());
+    avg_pool2d(call.tensor("x", x), call.tensor("out", out), pool_options(call, options), call.context());
   });
 }
 
@@ -67,22 +68,22 @@ stile_status stile_batch_norm(const stile_context* context, const stile_tensor* 
 }
 
 stile_status stile_gated_activation(const stile_context* context, const stile_tensor* gate, const stile_tensor* up,
-                                    const stile_tensor* out, const char* activation) {
+                                    const stile_tensor* out, const stile_gated_activation_options* options) {
   return c_api::run(__func__, context, [&](const Call& call) {
-    gated_activation(call.tensor("gate", gate), call.tensor("up", up), call.tensor("out", out), gated_by(activation),
-                     call.context());
+    gated_activation(call.tensor("gate", gate), call.tensor("up", up), call.tensor("out", out),
+                     gated_options(call, options), call.context());
   });
 }
 
 stile_status stile_gated_activation_backward(const stile_context* context, const stile_tensor* gate,
-                                             const stile_tensor* up, const stile_tensor* grad_out,
-                                             const stile_tensor* grad_gate, const stile_tensor* grad_up,
-                                             const char* activation) {
+                                             const stile_tensor* up, const stile_gated_activation_gradients* gradients,
+                                             const stile_gated_activation_options* options) {
   return c_api::run(__func__, context, [&](const Call& call) {
-    gated_activation_backward(
-        call.tensor("gate", gate), call.tensor("up", up),
-        {call.tensor("grad_out", grad_out), call.tensor("grad_gate", grad_gate), call.tensor("grad_up", grad_up)},
-        gated_by(activation), call.context());
+    const auto given = call.read("gradients", gradients);
+    gated_activation_backward(call.tensor("gate", gate), call.tensor("up", up),
+                              {call.tensor("gradients->out", given.out), call.tensor("gradients->gate", given.gate),
+                               call.tensor("gradients->up", given.up)},
+                              gated_options(call, options), call.context());
   });
 }
 
@@ -105,8 +106,9 @@ stile_status stile_embedding(const stile_context* context, const stile_tensor* t
 
 stile_status stile_embedding_backward(const stile_context* context, const stile_tensor* ids,
                                       const stile_tensor* grad_out, const stile_tensor* grad_table,
-                                      const int64_t* padding_id) {
+                                      const stile_embedding_backward_options* options) {
   return c_api::run(__func__, context, [&](const Call& call) {
+    const std::int64_t* padding_id = call.read("options", options).padding_id;
     embedding_backward(call.tensor("ids", ids), call.tensor("grad_out", grad_out),
                        call.tensor("grad_table", grad_table), {padding_id ? std::optional(*padding_id) : std::nullopt},
                        call.context());

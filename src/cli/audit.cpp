@@ -37,7 +37,7 @@ class Audit final : public Command {
   Simulation simulation_;
 };
 
-const Registration<Audit> registration("audit", "Find what a launch file's kernel leaks of its secret inputs");
+const Registration<Audit> audit_command("audit", "Find what a launch file's kernel leaks of its secret inputs");
 
 }  // namespace
 }  // namespace stile::cli

@@ -1,4 +1,4 @@
-#include "stile/bench.hpp"
+#include "stile/detail/bench.hpp"
 
 #include "cli/command.hpp"
 #include "stile/error.hpp"
@@ -11,23 +11,23 @@ class Bench final : public Command {
  public:
   std::vector<Option> options() override {
     return {
-        {"OP", &op_, "The op to time: gemm", true},
+        {"OP", &op_, "The op to time: matmul", true},
         {"SIZES", &sizes_, "M N K"},
         {"--dtype", &dtype_, "bfloat16 or float16"},
         {"--layout", &layout_, "For each operand, n if it is row-major and t if transposed"},
         {"--device", &device_, "The card: cuda, or cuda:1"},
-        {"--schedule", &schedule_, "In place of the cost model's choice, such as 'tile_m=128 tile_n=192'"},
+        {"--gemm-schedule", &schedule_, "In place of the cost model's choice, such as 'tile_m=128 tile_n=192'"},
         {"--tune", &context_.tune, "Measure the cost model's best few choices first, and keep the fastest"},
     };
   }
 
   Status run() override {
-    if (op_ != "gemm" || sizes_.size() != 3)
-      fail<InvalidArgument>("cannot time '{}' with {} sizes; give gemm M N K", op_, sizes_.size());
+    if ((op_ != "matmul" && op_ != "gemm") || sizes_.size() != 3)
+      fail<InvalidArgument>("cannot time '{}' with {} sizes; give matmul M N K", op_, sizes_.size());
     if (!schedule_.empty()) context_.gemm_schedule = GemmSchedule::parse(schedule_);
-    const GemmBenchmark problem{sizes_[0], sizes_[1], sizes_[2], parse_dtype(dtype_), layout_};
+    const detail::GemmBenchmark problem{sizes_[0], sizes_[1], sizes_[2], parse_dtype(dtype_), layout_};
     const Device card = Device::parse(device_);
-    const GemmTimes times = bench_gemm(card, problem, context_);
+    const detail::GemmTimes times = detail::bench_gemm(card, problem, context_);
 
     const double operations = 2.0 * static_cast<double>(problem.m * problem.n) * static_cast<double>(problem.k);
     const auto line = [&](std::string_view name, double microseconds) {
@@ -51,7 +51,7 @@ class Bench final : public Command {
   Context context_;
 };
 
-const Registration<Bench> registration("bench", "Time a matrix product on a card, beside cuBLAS");
+const Registration<Bench> bench_command("bench", "Time a matrix product on a card, beside cuBLAS");
 
 }  // namespace
 }  // namespace stile::cli

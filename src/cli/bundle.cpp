@@ -29,7 +29,7 @@ class Bundle final : public Command {
   BundleOptions options_;
 };
 
-const Registration<Bundle> registration("bundle", "Compile a recorded workload ahead of time, and sign it");
+const Registration<Bundle> bundle_command("bundle", "Compile a recorded workload ahead of time, and sign it");
 
 }  // namespace
 }  // namespace stile::cli

@@ -18,7 +18,7 @@ class Check final : public Command {
   Status run() override {
     SimulatorOptions options = simulation_.start();
     options.print = [](std::string_view printed) { std::fwrite(printed.data(), 1, printed.size(), stderr); };
-    const Report report = check_launch_file(path_, options);
+    const CheckReport report = check_launch_file(path_, options);
     print(json_ ? report.json() : report.text());
     if (report.verdict() != Verdict::none) return report.verdict() == Verdict::clean ? Status::fine : Status::findings;
     if (json_) std::fprintf(stderr, "error: %s\n", report.no_verdict.front().c_str());
@@ -31,7 +31,8 @@ class Check final : public Command {
   Simulation simulation_;
 };
 
-const Registration<Check> registration("check", "Find races, async hazards and other faults in a launch file's kernel");
+const Registration<Check> check_command("check",
+                                        "Find races, async hazards and other faults in a launch file's kernel");
 
 }  // namespace
 }  // namespace stile::cli

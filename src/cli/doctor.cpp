@@ -1,4 +1,4 @@
-#include "stile/doctor.hpp"
+#include "stile/detail/doctor.hpp"
 
 #include "cli/command.hpp"
 #include "support/text.hpp"
@@ -12,7 +12,7 @@ class Doctor final : public Command {
 
   Status run() override {
     Status status = Status::fine;
-    for (const Diagnosis& diagnosis : diagnose()) {
+    for (const detail::Diagnosis& diagnosis : detail::diagnose()) {
       const char* verdict = diagnosis.found ? "ok" : diagnosis.needed ? "MISSING" : "absent";
       print(text("{:<10} {:<8} {}\n", diagnosis.part, diagnosis.verdict.empty() ? verdict : diagnosis.verdict,
                  diagnosis.detail));
@@ -22,7 +22,7 @@ class Doctor final : public Command {
   }
 };
 
-const Registration<Doctor> registration(
+const Registration<Doctor> doctor_command(
     "doctor", "Show the driver, compilers, cards and cache, what to install, and who shares the cards");
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include "cli/command.hpp"
 #include "cli/sample_options.hpp"
 #include "ops/registry.hpp"
+#include "stile/detail/sample_call.hpp"
 #include "support/text.hpp"
 
 namespace stile::cli {
@@ -16,7 +17,7 @@ class Explain final : public Command {
     return with_sample_options(
         call_,
         {
-            {"OP", &call_.op, sample_usage(), true},
+            {"OP", &call_.op, detail::sample_usage(), true},
             {"SIZES", &call_.sizes, "The op's sizes"},
             {"--card", &card_, text("{}; by default this machine's, or else h100", fmt::join(card_names(), ", "))},
             {"--backends", &backends_, "The backends to ask, in order, with commas between"},
@@ -29,7 +30,7 @@ class Explain final : public Command {
   Status run() override {
     context_.backends = ops::parse_backends(backends_);
     const Explanation explanation = explain(call_, card_, context_);
-    print(json_ ? explanation.to_json() : explanation.to_string());
+    print(json_ ? explanation.json() : explanation.text());
     return explanation.served() ? Status::fine : Status::bad_input;
   }
 
@@ -40,7 +41,7 @@ class Explain final : public Command {
   bool json_ = false;
 };
 
-const Registration<Explain> registration("explain", "Show which backend serves a call on some card, how, and why");
+const Registration<Explain> explain_command("explain", "Show which backend serves a call on some card, how, and why");
 
 }  // namespace
 }  // namespace stile::cli

@@ -1,8 +1,8 @@
 #include "cli/command.hpp"
 #include "cli/sample_options.hpp"
+#include "stile/detail/sample_call.hpp"
 #include "stile/error.hpp"
 #include "stile/module.hpp"
-#include "stile/sample_call.hpp"
 #include "support/extension.hpp"
 #include "support/text.hpp"
 
@@ -23,25 +23,27 @@ std::string summary(const Assembly& assembly) {
 class Inspect final : public Command {
  public:
   std::vector<Option> options() override {
-    return with_sample_options(call_, {
-                                          {"WHAT", &what_, "A .cu or .ptx file, or an op: " + sample_usage(), true},
-                                          {"SIZES", &call_.sizes, "The op's sizes"},
-                                          {"--source", &show_source_, "Print the CUDA C++"},
-                                          {"--ptx", &show_ptx_, "Print the PTX"},
-                                          {"--sass", &show_sass_, "Print the SASS, which needs nvdisasm"},
-                                          {"--target", &target_, "The architecture to compile for"},
-                                          {"-D", &macros_, "Define a macro, as NAME=VALUE"},
-                                          {"-I", &folders_, "Search this folder for headers"},
-                                      });
+    return with_sample_options(call_,
+                               {
+                                   {"WHAT", &what_, "A .cu or .ptx file, or an op: " + detail::sample_usage(), true},
+                                   {"SIZES", &call_.sizes, "The op's sizes"},
+                                   {"--source", &show_source_, "Print the CUDA C++"},
+                                   {"--ptx", &show_ptx_, "Print the PTX"},
+                                   {"--sass", &show_sass_, "Print the SASS, which needs nvdisasm"},
+                                   {"--target", &target_, "The architecture to compile for"},
+                                   {"-D", &macros_, "Define a macro, as NAME=VALUE"},
+                                   {"-I", &folders_, "Search this folder for headers"},
+                               });
   }
 
   Status run() override {
     call_.op = what_;
     const auto backends = target_ == "sm_90a" ? std::vector<std::string>{} : std::vector<std::string>{"portable"};
-    if (Plan plan; plan_sample(call_, {.backends = backends, .dry_run = &plan})) {
+    if (Plan plan; detail::plan_sample(call_, {.backends = backends, .dry_run = &plan})) {
       show(plan);
     } else if (!call_.sizes.empty() || !(has_extension(what_, ".cu") || has_extension(what_, ".ptx"))) {
-      fail<InvalidArgument>("cannot inspect '{}'; give a .cu or .ptx file alone, or one of {}", what_, sample_usage());
+      fail<InvalidArgument>("cannot inspect '{}'; give a .cu or .ptx file alone, or one of {}", what_,
+                            detail::sample_usage());
     } else if (has_extension(what_, ".cu")) {
       show(Source{read_file(what_), what_});
     } else if (show_source_) {
@@ -88,7 +90,8 @@ class Inspect final : public Command {
   std::vector<std::string> macros_, folders_;
 };
 
-const Registration<Inspect> registration("inspect", "Show a kernel's registers, shared memory, spills, PTX and SASS");
+const Registration<Inspect> inspect_command("inspect",
+                                            "Show a kernel's registers, shared memory, spills, PTX and SASS");
 
 }  // namespace
 }  // namespace stile::cli

@@ -6,15 +6,15 @@
 #include <unistd.h>
 
 #include "cli/command.hpp"
-#include "stile/layout_tools.hpp"
+#include "stile/detail/layout_functions.hpp"
 #include "support/text.hpp"
 
 namespace stile::cli {
 namespace {
 
 void list_functions() {
-  for (const LayoutFunction& function : layout_functions())
-    print(text("{}\n    {}\n", to_string(function), function.help));
+  for (const detail::LayoutFunction& function : detail::layout_functions())
+    print(text("{}\n    {}\n", usage_of(function), function.help));
   print(
       "\nAtoms go by their PTX names:\n"
       "    wgmma.m64n128k16, mma.m16n8k16, mma.m16n8k8.tf32, each with .a, .b and .c\n"
@@ -108,7 +108,7 @@ class LayoutCommand final : public Command {
   bool list_ = false;
 };
 
-const Registration<LayoutCommand> registration("layout", "Work out, draw or analyze a layout");
+const Registration<LayoutCommand> layout_command("layout", "Work out, draw or analyze a layout");
 
 }  // namespace
 }  // namespace stile::cli

@@ -36,7 +36,7 @@ class Run final : public Command {
   Simulation simulation_;
 };
 
-const Registration<Run> registration("run", "Run a launch file on a GPU or the simulator, and save its buffers");
+const Registration<Run> run_command("run", "Run a launch file on a GPU or the simulator, and save its buffers");
 
 }  // namespace
 }  // namespace stile::cli

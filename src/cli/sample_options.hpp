@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "cli/command.hpp"
-#include "stile/sample_call.hpp"
+#include "stile/explain.hpp"
 
 namespace stile::cli {
 

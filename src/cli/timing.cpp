@@ -31,7 +31,7 @@ class Timing final : public Command {
   bool json_ = false;
 };
 
-const Registration<Timing> registration("timing", "Test whether a launch file's time depends on its secrets");
+const Registration<Timing> timing_command("timing", "Test whether a launch file's time depends on its secrets");
 
 }  // namespace
 }  // namespace stile::cli

@@ -37,7 +37,7 @@ class Verify final : public Command {
   std::vector<std::string> signers_;
 };
 
-const Registration<Verify> registration("verify", "Check a bundle's signature, version and every byte");
+const Registration<Verify> verify_command("verify", "Check a bundle's signature, version and every byte");
 
 }  // namespace
 }  // namespace stile::cli

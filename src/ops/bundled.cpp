@@ -35,8 +35,10 @@ std::string run_from_bundles(Call& call, const Work& work) {
     work(call);
     return {};
   }
-  return text("no verified bundle has {} for these types and options; record such a call and bundle it",
-              fmt::join(missing, " or "));
+  return text(
+      "no verified bundle has {} for these types and options; record such a call with this version of Stile and bundle "
+      "it",
+      fmt::join(missing, " or "));
 }
 
 }  // namespace

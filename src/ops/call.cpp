@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cstdint>
 
-#include "ops/overlap.hpp"
 #include "runtime/compiler/compiler.hpp"
 #include "runtime/device_impl.hpp"
 #include "runtime/trust.hpp"
 #include "sim/memory_observer.hpp"
 #include "stile/error.hpp"
 #include "support/extension.hpp"
+#include "support/overlap.hpp"
 #include "support/text.hpp"
 
 namespace stile::ops {
@@ -75,11 +75,10 @@ Call::Call(std::string_view op, std::span<const Operand> operands, const Context
     if (operand.role == Operand::output) check_output(op, operand, operands);
   }
   if (operands.size() > few_operands_.size()) many_operands_.resize(operands.size());
-  for (const Operand& operand : operands) {
-    Operand& kept = (many_operands_.empty() ? few_operands_.data() : many_operands_.data())[operand_count_++];
-    kept = operand;
-    if (!context.dry_run && !kept.view->device) lend_to_simulator(kept);
-  }
+  const std::span kept(many_operands_.empty() ? few_operands_.data() : many_operands_.data(), operands.size());
+  std::ranges::copy(operands, kept.begin());
+  operand_count_ = kept.size();
+  if (!context.dry_run && !kept.front().view->device) lend_to_simulator(kept);
 }
 
 Plan::Choice& Call::open_choice() {
@@ -100,22 +99,12 @@ Plan::Choice& Call::open_choice() {
   return plan.choices.emplace_back(std::move(choice));
 }
 
-void Call::lend_to_simulator(Operand& operand) {
-  TensorView& view = *operand.view;
-  operand.host = view.data;
-  view.device = stream_.device();
-  if (view.elements() == 0) return;
-  const ByteRange range = byte_range(view);
-  // One array that is passed twice has one address, as on a card, so that the checks see its accesses meet.
-  for (const Operand& earlier : operands().first(operand_count_ - 1)) {
-    if (earlier.host != operand.host || earlier.view->elements() == 0) continue;
-    if (const ByteRange other = byte_range(*earlier.view); other.begin != range.begin || other.end != range.end)
-      continue;
-    view.data = earlier.view->data;
-    return;
+void Call::lend_to_simulator(std::span<Operand> operands) {
+  for (const Operand& operand : operands) loans_.expect(operand.name, *operand.view);
+  for (Operand& operand : operands) {
+    operand.host = operand.view->data;
+    if (!operand.view->device) *operand.view = loans_.lend(operand.name, *operand.view);
   }
-  held_.push_back(Buffer::borrow(static_cast<char*>(view.data) + range.begin, range.end - range.begin, operand.name));
-  view.data = static_cast<char*>(held_.back().data()) - range.begin;
 }
 
 void Call::carve_workspace(std::span<const std::size_t> bytes, std::span<void*> parts) {

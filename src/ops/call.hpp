@@ -17,6 +17,7 @@
 #include "stile/context.hpp"
 #include "stile/tensor_map.hpp"
 #include "stile/tensor_view.hpp"
+#include "support/host_loans.hpp"
 
 namespace stile::ops {
 
@@ -103,7 +104,7 @@ class Call {
  private:
   void carve_workspace(std::span<const std::size_t> bytes, std::span<void*> parts);
   void* obtain_workspace(std::size_t bytes);
-  void lend_to_simulator(Operand& operand);
+  void lend_to_simulator(std::span<Operand> operands);
   void record(const KernelRecipe& recipe, const LaunchConfig& config) const;
 
   std::string_view op_;
@@ -120,6 +121,7 @@ class Call {
   const Context& context_;
   Stream stream_;
   Workspace workspace_;
+  HostLoans loans_;
   std::vector<Buffer> held_;
   std::vector<std::shared_ptr<void>> zeroed_at_end_;  // last, so that it goes before the memory does
 };

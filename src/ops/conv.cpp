@@ -6,7 +6,7 @@
 #include <span>
 
 #include "ops/conv/problem.hpp"
-#include "ops/gemm/product.hpp"
+#include "ops/shapes.hpp"
 #include "stile/error.hpp"
 #include "support/text.hpp"
 
@@ -28,7 +28,7 @@ void check_pair(std::string_view name, const Conv2dOptions::Pair& pair, int leas
 void check_types(std::span<const Operand> operands) {
   for (const Operand& operand : operands) {
     const DType dtype = operand.view->dtype;
-    if (dtype != DType::bfloat16 && dtype != DType::float16 && dtype != DType::float32 && dtype != DType::float64) {
+    if (!ops::is_usual_float(dtype) && dtype != DType::float64) {
       fail<InvalidArgument>("conv2d: {} is {}; convert it to bfloat16, float16 or float32", operand.name,
                             name_of(dtype));
     }

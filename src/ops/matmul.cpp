@@ -2,7 +2,6 @@
 #include "stile/matmul.hpp"
 
 #include <algorithm>
-#include <array>
 #include <span>
 
 #include "ops/gemm/product.hpp"
@@ -13,19 +12,6 @@ namespace stile {
 namespace {
 
 using ops::Axes;
-
-struct ActivationName {
-  std::string_view name;
-  std::string_view function;  // in kernels/gemm/epilogue.hpp
-};
-
-// In the order of the enum.
-constexpr std::array<ActivationName, 6> activations{{{"none", ""},
-                                                     {"relu", "Relu"},
-                                                     {"gelu", "Gelu"},
-                                                     {"gelu_tanh", "GeluTanh"},
-                                                     {"silu", "Silu"},
-                                                     {"swiglu", "Silu"}}};
 
 Dims without_last(const Dims& shape, int count) {
   return Dims(std::span(shape.begin(), shape.end() - std::min(count, shape.rank())));
@@ -84,20 +70,6 @@ void matmul(const TensorView& a, const TensorView& b, const TensorView& out, con
     return ops::with_epilogue({{"alpha", options.alpha}, {"beta", options.beta}, {"tf32", options.tf32}},
                               options.epilogue);
   });
-}
-
-Activation parse_activation(std::string_view name) {
-  const auto* found = std::ranges::find(activations, name, &ActivationName::name);
-  if (found == activations.end()) {
-    fail<InvalidArgument>("activation is '{}'; it must be relu, gelu, gelu_tanh, silu, swiglu or none", name);
-  }
-  return static_cast<Activation>(found - activations.begin());
-}
-
-std::string_view name_of(Activation activation) { return activations.at(static_cast<std::size_t>(activation)).name; }
-
-std::string_view ops::function_of(Activation activation) {
-  return activations.at(static_cast<std::size_t>(activation)).function;
 }
 
 Dims linear_shape(const Dims& x, const Dims& w, Activation activation) {

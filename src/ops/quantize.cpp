@@ -6,10 +6,11 @@
 #include <cstdlib>
 #include <limits>
 
+#include "ops/card_refusal.hpp"
 #include "ops/dispatch.hpp"
-#include "ops/gemm/product.hpp"
 #include "ops/gemm/repack.hpp"
 #include "ops/gemm/view.hpp"
+#include "ops/shapes.hpp"
 #include "stile/error.hpp"
 #include "stile/kernels/quantize_config.hpp"
 #include "support/text.hpp"
@@ -22,15 +23,15 @@ using ops::Matrix;
 constexpr int scale_block = GemmConfig::scale_block;
 constexpr std::array<std::string_view, 4> per_names{"tensor", "row", "1x128", "128x128"};
 constexpr int usual_tile = 8192, longest_tile = 16384;
-constexpr std::int64_t longest_axis = std::numeric_limits<int>::max() - longest_tile;
+constexpr std::int64_t longest_side = std::numeric_limits<int>::max() - longest_tile;
 
 struct QuantizeProblem {
   TensorView x, out, scales;
   ScalePer per;
 };
 
-void check_types(const TensorView& x, const TensorView& out, const TensorView& scales) {
-  if (x.dtype != DType::bfloat16 && x.dtype != DType::float16 && x.dtype != DType::float32) {
+void check_quantized_types(const TensorView& x, const TensorView& out, const TensorView& scales) {
+  if (!ops::is_usual_float(x.dtype)) {
     fail<InvalidArgument>("quantize: x is {}; convert it to bfloat16, float16 or float32", name_of(x.dtype));
   }
   if (!ops::is_fp8(out.dtype) && out.dtype != DType::int8) {
@@ -87,10 +88,7 @@ Matrix along_rows(const Matrix& x, const GemmShape& shape, ops::Call& call) {
 }
 
 std::string portable_refusal(const QuantizeProblem& problem, const DeviceInfo& card) {
-  const bool fp8 = ops::is_fp8(problem.out.dtype);
-  if (card.compute_capability >= (fp8 ? 89 : 80)) return {};
-  return text("needs compute capability {}, not {:.1f}", fp8 ? "8.9 for FP8, or 8.0 for int8" : "8.0",
-              card.compute_capability / 10.0);
+  return ops::portable_card_refusal(card, ops::is_fp8(problem.out.dtype));
 }
 
 void run_passes(const QuantizeProblem& problem, ops::Call& call) {
@@ -127,9 +125,9 @@ ScalePer parse_scale_per(std::string_view name) {
 }
 
 Dims scales_shape(const Dims& x, ScalePer per) {
-  if (x.rank() < 2 || x.rank() > 4 || std::ranges::any_of(x, [](auto extent) { return extent > longest_axis; })) {
+  if (x.rank() < 2 || x.rank() > 4 || std::ranges::any_of(x, [](auto extent) { return extent > longest_side; })) {
     fail<InvalidArgument>("quantize: x has shape {}; reshape it to 2, 3 or 4 axes of at most {} elements", to_string(x),
-                          longest_axis);
+                          longest_side);
   }
   const int rows = x.rank() - 2, columns = x.rank() - 1;
   Dims shape = x;
@@ -139,12 +137,12 @@ Dims scales_shape(const Dims& x, ScalePer per) {
   return shape;
 }
 
-void quantize(const TensorView& x, const TensorView& out, const TensorView& scales, ScalePer per,
+void quantize(const TensorView& x, const TensorView& out, const TensorView& scales, const QuantizeOptions& options,
               const Context& context) {
-  ops::require_shape("quantize", "scales", scales, scales_shape(x.shape, per));
+  ops::require_shape("quantize", "scales", scales, scales_shape(x.shape, options.per));
   ops::require_shape("quantize", "out", out, x.shape);
-  check_types(x, out, scales);
-  QuantizeProblem problem{x, out, scales, per};
+  check_quantized_types(x, out, scales);
+  QuantizeProblem problem{x, out, scales, options.per};
   const std::array<ops::Operand, 3> operands{{{"x", &problem.x},
                                               {"out", &problem.out, ops::Operand::output},
                                               {"scales", &problem.scales, ops::Operand::output}}};
@@ -152,7 +150,7 @@ void quantize(const TensorView& x, const TensorView& out, const TensorView& scal
   if (scales.elements() == 0) return;
   static constexpr std::array backends{ops::Backend<QuantizeProblem>{"portable", portable_refusal, run_passes}};
   ops::dispatch<QuantizeProblem>(backends, problem, call, [&] {
-    return ops::Options{{"per", std::string(per_names.at(static_cast<std::size_t>(per)))}};
+    return ops::Options{{"per", std::string(per_names.at(static_cast<std::size_t>(problem.per)))}};
   });
 }
 

@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "stile/error.hpp"
-#include "stile/sample_call.hpp"
+#include "stile/explain.hpp"
 #include "support/text.hpp"
 
 namespace stile {
@@ -59,27 +59,7 @@ void check(const UserBackend& backend) {
   }
 }
 
-template <class Named>
-const Named& find_named(const std::vector<Named>& all, std::string_view name, std::string_view op,
-                        std::string_view kind) {
-  const auto found = std::ranges::find(all, name, &Named::name);
-  if (found != all.end()) return *found;
-  std::vector<std::string_view> names(all.size());
-  std::ranges::transform(all, names.begin(), &Named::name);
-  fail<InvalidArgument>("{}: this call has no {} '{}'; it has [{}]", op, kind, name, fmt::join(names, ", "));
-}
-
 }  // namespace
-
-bool OpCall::has(std::string_view name) const {
-  return std::ranges::count(tensors, name, &Tensor::name) + std::ranges::count(options, name, &Option::name) > 0;
-}
-
-const OpCall::Tensor& OpCall::tensor(std::string_view name) const { return find_named(tensors, name, op, "tensor"); }
-
-const OpCall::Option& OpCall::find_option(std::string_view name) const {
-  return find_named(options, name, op, "option");
-}
 
 void register_backend(UserBackend backend) {
   check(backend);

@@ -7,8 +7,8 @@
 #include <numeric>
 #include <span>
 
-#include "ops/gemm/product.hpp"
 #include "ops/rowwise/problem.hpp"
+#include "ops/shapes.hpp"
 #include "stile/error.hpp"
 #include "support/text.hpp"
 
@@ -77,8 +77,8 @@ class Rows {
   static constexpr int most_tensors = 6;
 
   void add(std::string_view name, const TensorView& view, Slot& slot, Operand::Role role) {
-    if (view.dtype != DType::bfloat16 && view.dtype != DType::float16 && view.dtype != DType::float32) {
-      fail<InvalidArgument>("{}: {} is {}; it must be bfloat16, float16 or float32", op_, name, name_of(view.dtype));
+    if (!ops::is_usual_float(view.dtype) && problem_.type_refusal.empty()) {
+      problem_.type_refusal = text("{} is {}; it must be bfloat16, float16 or float32", name, name_of(view.dtype));
     }
     if (&slot == &problem_.tensors[row_slot::out]) out_ = count_;
     views_.at(count_) = view;
@@ -95,7 +95,7 @@ class Rows {
   // Sets the problem's extents, and returns the axis that each starts with.
   Dims merge_row_axes() {
     const TensorView& out = views_[out_];
-    std::array<int, Dims::max_rank> all{};
+    std::array<int, 2 * Dims::max_rank> all{};  // g++ 12 warns of std::sort on fewer than 16
     const std::span order = std::span(all).first(out.rank());
     std::iota(order.begin(), order.end(), 0);
     std::ranges::sort(order, {}, [&](int axis) { return std::abs(out.strides[axis]); });

@@ -13,6 +13,7 @@
 #include "ops/kernel_cache.hpp"
 #include "runtime/compiler/compiler.hpp"
 #include "stile/error.hpp"
+#include "support/cores.hpp"
 #include "support/text.hpp"
 
 namespace stile {
@@ -73,7 +74,7 @@ int warmup(const Plan& plan, const WarmupOptions& options) {
   }
   const std::vector<const Launch*> kernels = distinct_kernels(plan);
   const int total = static_cast<int>(kernels.size());
-  const int cores = static_cast<int>(std::max(std::thread::hardware_concurrency(), 1U));
+  const int cores = static_cast<int>(usable_cores());
   std::atomic<int> next = 0;
   Finished finished;
   const auto work = [&]() {

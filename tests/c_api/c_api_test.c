@@ -90,7 +90,7 @@ static void products_take_their_options(void) {
   const stile_matmul_options scaled = {.size = sizeof scaled, .c = FLOATS(bias, 2), .alpha = &(double){2}, .beta = -1};
   SUCCEEDS(stile_matmul(&sim, FLOATS(x, 2, 2), &transposed, FLOATS(out, 2, 2), &scaled));
   REQUIRE(out[0] == 0 && out[1] == 17 && out[2] == 12 && out[3] == 45);
-  const stile_linear_options fused = {sizeof fused, FLOATS(bias, 2), "relu", FLOATS(x, 2, 2), 0};
+  const stile_linear_options fused = {sizeof fused, FLOATS(bias, 2), "relu", FLOATS(x, 2, 2), 0, NULL};
   SUCCEEDS(stile_linear(&sim, FLOATS(x, 2, 2), FLOATS(w, 2, 2), FLOATS(out, 2, 2), &fused));
   REQUIRE(out[0] == 14 && out[1] == 4 && out[2] == 20 && out[3] == 4);
 }
@@ -112,7 +112,7 @@ static void rows_are_normalised(void) {
   const stile_rms_norm_options options = {.size = sizeof options, .eps = &(double){11}};
   SUCCEEDS(stile_rms_norm(&sim, FLOATS(x, 2, 2), FLOATS(w, 2), FLOATS(out, 2, 2), &options));
   REQUIRE(near(out[0], 0.5) && near(out[1], 0.75) && near(out[3], 5 / 6.0));
-  SUCCEEDS(stile_softmax(&sim, FLOATS(x, 2, 2), FLOATS(out, 2, 2), -1));
+  SUCCEEDS(stile_softmax(&sim, FLOATS(x, 2, 2), FLOATS(out, 2, 2), NULL));
   REQUIRE(near(out[0], 1 / (1 + exp(2))) && near(out[2], 0.5));
 }
 
@@ -133,7 +133,8 @@ static void images_are_pooled_and_normalised(void) {
   REQUIRE(out[0] == 6);
   SUCCEEDS(stile_adaptive_avg_pool2d(&sim, image, one));
   REQUIRE(near(out[0], 3));
-  pool.padding[0] = pool.padding[1] = pool.count_exclude_pad = 1;
+  pool.padding[0] = pool.padding[1] = 1;
+  pool.count_include_pad = &(int64_t){0};
   SUCCEEDS(stile_avg_pool2d(&sim, image, four, &pool));
   REQUIRE(near(out[3], 6));
   SUCCEEDS(stile_batch_norm(&sim, image, FLOATS(&mean, 1), FLOATS(&var, 1), four, NULL));
@@ -146,9 +147,11 @@ static void rows_are_gated_turned_and_looked_up(void) {
   const stile_tensor *in = FLOATS(x, 2, 2), *to = FLOATS(out, 2, 2), *wanted = TENSOR(ids, STILE_INT32, 2);
   const stile_tensor *batch = FLOATS(more, 2, 1, 2), *places = TENSOR(slots, STILE_INT32, 2, 1);
   const stile_embedding_options oblivious = {sizeof oblivious, 1};
-  SUCCEEDS(stile_gated_activation(&sim, in, in, to, "relu"));
+  const stile_gated_activation_options relu = {sizeof relu, "relu"};
+  const stile_gated_activation_gradients gradients = {sizeof gradients, in, to, FLOATS(more, 2, 2)};
+  SUCCEEDS(stile_gated_activation(&sim, in, in, to, &relu));
   REQUIRE(out[1] == 0 && out[2] == 9);
-  SUCCEEDS(stile_gated_activation_backward(&sim, in, in, in, to, FLOATS(more, 2, 2), "relu"));
+  SUCCEEDS(stile_gated_activation_backward(&sim, in, in, &gradients, &relu));
   REQUIRE(out[3] == 16 && more[1] == 0);
   SUCCEEDS(stile_rotary(&sim, in, FLOATS(&cosine, 1), FLOATS(&sine, 1), to, NULL));
   REQUIRE(out[0] == 2 && out[1] == 1);
@@ -165,12 +168,16 @@ static void rows_are_gated_turned_and_looked_up(void) {
 
 static void the_other_ops_are_planned(void) {
   size_t bytes = 1;
-  const stile_context dry = {.size = sizeof dry, .device = STILE_SIMULATOR, .dry_run = &bytes};
+  stile_plan* plan;
+  SUCCEEDS(stile_plan_create(NULL, &plan));
+  const stile_context dry = {.size = sizeof dry, .device = STILE_SIMULATOR, .dry_run = plan};
   const stile_tensor *a = TENSOR(NULL, STILE_FLOAT8_E4M3FN, 8, 32), *x = HALVES(NULL, 8, 32), *w = HALVES(NULL, 32);
-  SUCCEEDS(stile_quantize(&dry, x, a, FLOATS(NULL, 8, 1), "row"));
+  SUCCEEDS(stile_quantize(&dry, x, a, FLOATS(NULL, 8, 1), NULL));
+  SUCCEEDS(stile_plan_workspace_bytes(plan, &bytes));
   REQUIRE(bytes == 0);
   SUCCEEDS(stile_scaled_matmul(&dry, a, TENSOR(NULL, STILE_FLOAT8_E4M3FN, 32, 16), FLOATS(NULL, 8, 1),
                                FLOATS(NULL, 1, 16), HALVES(NULL, 8, 16), NULL));
+  SUCCEEDS(stile_plan_workspace_bytes(plan, &bytes));
   REQUIRE(bytes >= 32 * 16);  // b must be transposed
   SUCCEEDS(
       stile_grouped_matmul(&dry, x, HALVES(NULL, 3, 32, 16), TENSOR(NULL, STILE_INT32, 3), HALVES(NULL, 8, 16), NULL));
@@ -179,7 +186,7 @@ static void the_other_ops_are_planned(void) {
                                    &(stile_rms_norm_gradients){sizeof(stile_rms_norm_gradients), x, NULL, x, w}, NULL));
   SUCCEEDS(stile_layer_norm_backward(
       &dry, x, w, &(stile_layer_norm_gradients){sizeof(stile_layer_norm_gradients), x, x, w, w}, NULL));
-  SUCCEEDS(stile_softmax_backward(&dry, x, x, x, 0));
+  SUCCEEDS(stile_softmax_backward(&dry, x, x, x, NULL));
 
   const stile_tensor *q = HALVES(NULL, 5, 4, 64), *k = HALVES(NULL, 5, 2, 64), *offsets = TENSOR(NULL, STILE_INT32, 3);
   const stile_attention_options packed = {.size = sizeof packed, .lse = FLOATS(NULL, 5, 4)};
@@ -196,6 +203,9 @@ static void the_other_ops_are_planned(void) {
   const stile_attention_options fixed = {.size = sizeof fixed, .lse = FLOATS(NULL, 1, 4, 5)};
   SUCCEEDS(stile_attention_backward(
       &dry, q, k, k, q, &(stile_attention_gradients){sizeof(stile_attention_gradients), q, NULL, q, k, k}, &fixed));
+  const char* json;
+  REFUSES(stile_explain(plan, &json), "the plan has no card");
+  stile_plan_destroy(plan);
 }
 
 static void structs_of_other_versions_are_read(void) {
@@ -226,6 +236,17 @@ static void bad_input_has_a_status_and_a_message(void) {
   REFUSES(stile_matmul(&sim, in, TENSOR(x, 99, 2, 2), to, NULL), "the type of b is 99");
   REFUSES(stile_matmul(&sim, in, FLOATS(NULL, 2, 2), to, NULL), "null pointer");
   REFUSES(stile_paged_attention(&sim, in, NULL, NULL, to, NULL), "k_pages is NULL");
+  const stile_function lacking = {sizeof lacking, "", 1, NULL};
+  REFUSES(stile_matmul(&sim, in, in, to,
+                       &(stile_matmul_options){.size = sizeof(stile_matmul_options), .epilogue = &lacking}),
+          "epilogue->operands[0] is NULL");
+  const stile_softmax_options wrapping = {sizeof wrapping, &(int64_t){INT64_C(1) << 32}};
+  REFUSES(stile_softmax(&sim, in, to, &wrapping), "axis is 4294967296");
+  stile_plan* plan;
+  REFUSES(stile_plan_create("h10", &plan), "h100");
+  REFUSES(stile_warmup(plan, 0), "plan is NULL");
+  REFUSES(stile_use_policy(NULL), "path is NULL");
+  REFUSES(stile_load_bundle("kernels"), "no policy says whom to trust");
   stile_context context = sim;
   context.backends = "hoper";
   REFUSES(stile_matmul(&context, in, in, to, NULL), "the backends are hopper, portable, tile and vendor");

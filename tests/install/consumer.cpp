@@ -1,11 +1,12 @@
-#include <stile/module.hpp>
+#include <array>
+
+#include <stile/matmul.hpp>
 
 int main() {
-  const stile::Device device = stile::Device::best();
-  const stile::Source source{"__global__ void square(int* out, int x) { *out = x * x; }"};
-  const stile::Buffer out(device, sizeof(int));
-  stile::Module::compile(device, source).kernel("square").launch(stile::Stream(device), {}, out.data(), 12);
-  int result = 0;
-  out.download(&result, sizeof result);
-  return result == 144 ? 0 : 1;
+  std::array<float, 4> a{1, 2, 3, 4}, out{};
+  const auto matrix = [](auto& values) {
+    return stile::TensorView::of_host(values.data(), stile::DType::float32, {2, 2});
+  };
+  stile::matmul(matrix(a), matrix(a), matrix(out));
+  return out == std::array<float, 4>{7, 10, 15, 22} ? 0 : 1;
 }

@@ -45,7 +45,7 @@ extern "C" __global__ void product(const double* a, const double* b, double* out
 
   const Explanation explanation =
       explain({"matmul", {64, 64, 64}}, "a100", {.backends = {"hopper", "mine", "portable"}});
-  EXPECT_THAT(explanation.to_string(), HasSubstr("9.0, not 8.0\n  mine      chosen\n  portable  able\n"));
+  EXPECT_THAT(explanation.text(), HasSubstr("9.0, not 8.0\n  mine      chosen\n  portable  able\n"));
 }
 
 TEST_F(Registered, ThrowsNothingThroughTheCApi) {
@@ -55,7 +55,7 @@ TEST_F(Registered, ThrowsNothingThroughTheCApi) {
   const stile_tensor tensor{sizeof(stile_tensor), &x, STILE_FLOAT32, 1, &one, nullptr};
   stile_context context{};
   context.size = sizeof(context), context.device = STILE_SIMULATOR;
-  EXPECT_EQ(stile_softmax(&context, &tensor, &tensor, -1), STILE_OTHER_ERROR);
+  EXPECT_EQ(stile_softmax(&context, &tensor, &tensor, nullptr), STILE_OTHER_ERROR);
   EXPECT_THAT(stile_last_error(), HasSubstr("not a std::exception"));
 }
 

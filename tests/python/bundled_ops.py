@@ -179,6 +179,12 @@ def double(x, out, n, block: tl.constexpr):
     tl.store(out + at, 2 * tl.load(x + at, mask=at < n), mask=at < n)
 
 
+@tl.jit
+def reverse(x, out):
+    at = tl.arange(0, 1024)
+    tl.store(out + at, tl.load(x + 1023 - at))
+
+
 def tile_kernel(n, start):
     x, out = normal(start + n)[start:], normal(n)
     double[lambda arguments: (-(-n // arguments["block"]),)](x, out, n)

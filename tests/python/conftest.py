@@ -49,6 +49,26 @@ def cli(program):
     return run
 
 
+@pytest.fixture(scope="session")
+def build_program(tmp_path_factory):
+    """Compiles a C99 or C++20 file against the library that was imported."""
+    package = Path(stile.__file__).parent
+    folder = package if (package / "libstile.so").exists() else package.parents[1]
+    compilers = {
+        ".c": [os.environ.get("CC", "cc"), "-std=c99"],
+        ".cpp": [os.environ.get("CXX", "c++"), "-std=c++20"],
+    }
+    options = ["-pedantic", "-Wall", "-Wextra", "-Werror", f"-I{Path(__file__).parents[2]}/include"]
+    linking = [f"-L{folder}", f"-Wl,-rpath,{folder}", "-lstile", "-lm"]
+
+    def build(source):
+        built = tmp_path_factory.mktemp("program") / source.stem
+        subprocess.run([*compilers[source.suffix], *options, source, "-o", built, *linking], check=True)
+        return built
+
+    return build
+
+
 @pytest.fixture
 def start_python():
     """Starts a new interpreter on some code, with further environment variables."""

@@ -69,7 +69,13 @@ class Card:
             self.copies[host.ctypes.data] = memory
         elements = self.copies[host.ctypes.data].view(getattr(self.torch, array.dtype.name))
         offset = (lead + array.ctypes.data - host.ctypes.data) // array.itemsize if array.size else 0
-        return elements.as_strided(array.shape, [stride // array.itemsize for stride in array.strides], offset)
+        strides = [stride // array.itemsize for stride in array.strides]
+        if min(strides, default=0) >= 0:
+            return elements.as_strided(array.shape, strides, offset)
+        # PyTorch has no negative strides.
+        cupy = pytest.importorskip("cupy")
+        first = cupy.from_dlpack(elements)[offset:]
+        return cupy.ndarray(array.shape, array.dtype, first.data, array.strides)
 
     def fetch(self, array):
         host = memory_of(array)

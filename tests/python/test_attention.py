@@ -100,13 +100,15 @@ def test_blocks_take_several_tiles(on, causal):
     check_fixed(*qkv(on, 33, 20, batch=3, heads=46, kv_heads=23, dim=40), causal=causal)
 
 
-@pytest.mark.parametrize("size", [8, 1e3, 1e15])
-def test_huge_scores_do_not_overflow(on, backend, size):
+@pytest.mark.parametrize("private_mode", [False, True])
+@pytest.mark.parametrize("size", [8, 100, 1e3, 1e15])
+def test_huge_scores_do_not_overflow(on, backend, size, private_mode):
     q, k, v = qkv(on, 40, 300)
     # Whole numbers, so that ties are the same in every precision.
     q, k = (tensor.round() * 2.0 ** torch.tensor(size).log2().round() for tensor in (q, k))
-    check_fixed(q, k, v)
-    check_fixed(-q.abs(), k.abs(), v, causal=True)
+    with stile.Context(private_mode=private_mode):
+        check_fixed(q, k, v)
+        check_fixed(-q.abs(), k.abs(), v, causal=True)
 
 
 def test_scores_may_rise_from_block_to_block(on, backend):
@@ -120,6 +122,19 @@ def test_softcap_then_boolean_mask(on, backend):
     mask = torch.rand(2, 1, 40, 150, device=on) < 0.5
     mask[:, :, 3] = False
     check_fixed(*qkv(on, 40, 150, batch=2), mask=mask, softcap=2.0, causal=True)
+
+
+def test_a_mask_may_have_any_strides(on):
+    q, k, v = qkv(on, 40, 200)
+    for mask in (torch.rand(200, 40, device=on).T < 0.5, torch.rand(40, 1, device=on) < 0.5):
+        check_fixed(q, k, v, mask=mask)
+
+
+def test_a_packed_mask_repeats_its_last_key(on):
+    (q, k, v), offsets = normal(3, 200, 1, 64, device=on), ints([0, 200], on)
+    mask = torch.rand(200, 100, device=on) < 0.5
+    out = stile.varlen_attention(q, k, v, offsets, offsets, mask=mask)
+    require_accurate_packed(out, q, [(k, v)], offsets, mask=torch.cat([mask, mask[:, -1:].expand(-1, 100)], 1))
 
 
 def test_additive_mask_may_be_hugely_negative(on):
@@ -230,12 +245,89 @@ def test_long_requests_are_split(on, options):
     check_paged(on, Cache([700, 0, 1, *range(33), 300], 16, 1, 128, device=on), 4, **options)
 
 
+def test_few_requests_of_unlike_lengths(on):
+    check_paged(on, Cache([900, 0, 130, 390, 7], 16, 44, 8, device=on), 44)
+
+
 def test_more_parts_than_are_merged_at_once(on):
     check_paged(on, Cache([4500], 16, 1, 128, device=on), 2)
 
 
 def test_several_queries_to_a_request_in_pages_of_any_size(on):
     check_paged(on, Cache([300, 5, 41, 9], 3, 2, 64, device=on), 6, [30, 0, 41, 2], causal=True)
+
+
+def kernels_of(call):
+    with stile.dry_run() as plan:
+        call()
+    return [launch.kernel.removeprefix("stile_") for launch in plan.launches]
+
+
+@pytest.mark.parametrize("options", [{"causal": True}, {"window": (100, 9)}])
+def test_long_chunks_among_single_tokens(on, backend, options):
+    q_lengths = [1, 140, 0, *[1] * 30, 63, 64]
+    check_paged(on, Cache([600, 200, 3, *range(1, 31), 70, 300], 3, 1, 64, device=on), 2, q_lengths, **options)
+
+
+@pytest.mark.parametrize("dim", range(8, 257, 24) if FULL else [136])
+def test_one_long_chunk(on, dim):
+    check_paged(on, Cache([200], 16, 1, dim, device=on), 2, [70], causal=True)
+
+
+def test_chunks_go_to_wgmma_and_single_tokens_do_not():
+    cache = Cache([300] * 9, 16, 1, 128)
+
+    def kernels(q_lengths):
+        q, offsets = zeros(sum(q_lengths), 4, 128), offsets_of(q_lengths)
+        return kernels_of(lambda: stile.paged_attention(q, *cache.arguments(), q_offsets=offsets))
+
+    assert kernels([1] * 9) == ["portable_attention", "merge_parts"]
+    assert kernels([1] * 8 + [64]) == ["share_sequences", "attention", "portable_attention", "merge_parts"]
+
+
+def test_a_long_chunk_neither_stops_the_split_of_others_nor_adds_to_its_workspace():
+    def plan_for(chunk):
+        cache, offsets = Cache([300] * 3, 16, 8, 128), offsets_of([1, chunk, 1])
+        q = torch.empty(chunk + 2, 32, 128, dtype=torch.bfloat16)
+        with stile.dry_run() as plan:
+            stile.paged_attention(q, *cache.arguments(), q_offsets=offsets)
+        return plan
+
+    assert plan_for(16384).launches[-1].kernel == "stile_merge_parts"
+    assert plan_for(16384).workspace_bytes < 1.01 * plan_for(256).workspace_bytes
+
+
+def test_more_slots_than_are_ever_split(on):
+    check_paged(on, Cache([300, *[0] * 1030, 20], 160, 1, 64, device=on), 2, [1, *[0] * 1030, 2])
+
+
+def test_a_mixed_batch_with_wrong_offsets_and_pages(on):
+    cache, q = Cache([100, 90, 5], 16, 1, 64, device=on, unused=0.0), normal(150, 2, 64, device=on)
+    table, offsets = cache.table.clone(), ints([70, 140, 141, 145], on)
+    table[0, 1], cache.table[0, 1] = -1, cache.table[0, -1]
+    out = stile.paged_attention(q, *cache.pages, table, cache.lengths, q_offsets=offsets, out=q * torch.nan)
+    require_accurate_packed(out, q, cache.contents(), offsets)
+    assert not out[:70].any() and not out[145:].any()
+
+
+def test_a_chunk_has_the_same_bits_in_any_batch(on):
+    cache, (chunk, token) = Cache([200, 600], 16, 1, 64, device=on), normal(71, 2, 64, device=on).split(70)
+
+    def attend(requests, *queries):
+        offsets = offsets_of(map(len, queries), on)
+        with stile.Context(batch_invariant=True):
+            return stile.paged_attention(
+                torch.cat(queries), *cache.pages, cache.table[requests], cache.lengths[requests], q_offsets=offsets
+            )
+
+    assert torch.equal(attend([0, 1], chunk, token), torch.cat([attend([0], chunk), attend([1], token)]))
+
+
+def test_fp8_pages_of_any_head_dimension_are_read_in_place(on):
+    cache = Cache([40], 16, 1, 72, dtype=torch.float8_e4m3fn, device=on)
+    check_paged(on, cache, 2)
+    q = normal(1, 2, 72, device=on)
+    assert kernels_of(lambda: stile.paged_attention(q, *cache.arguments())) == ["portable_attention"]
 
 
 def test_s16_a_request_has_the_same_bits_in_any_batch(on):
@@ -374,10 +466,21 @@ def assembled(call, target="sm_90a"):
     return stile.assemble(stile.compile_to_ptx(launch.source, target), target)
 
 
+@pytest.mark.parametrize("masked", [False, True] if FULL else [False])
 @pytest.mark.parametrize("dim", range(32, 257, 32) if FULL else [128])
-def test_kernels_neither_spill_nor_serialise(backend, dim):
+def test_kernels_neither_spill_nor_serialise(backend, dim, masked):
     q = torch.empty(1, 4, 4096, dim, dtype=torch.bfloat16)
-    assembly = assembled(lambda: stile.attention(q, q, q))
+    mask = zeros(4096, 4096, dtype=torch.bool) if masked else None
+    assembly = assembled(lambda: stile.attention(q, q, q, mask=mask))
+    assert not assembly.warnings and assembly.kernels[0].stack_bytes == 0
+
+
+@pytest.mark.parametrize("masked", [False, True] if FULL else [False])
+@pytest.mark.parametrize("dim", range(32, 257, 32) if FULL else [64])
+def test_the_kernel_for_chunks_neither_spills_nor_serialises(dim, masked):
+    q, cache, offsets = zeros(64, 1, dim), Cache([64], 16, 1, dim), ints([0, 64])
+    mask = zeros(64, 64, dtype=torch.bool) if masked else None
+    assembly = assembled(lambda: stile.paged_attention(q, *cache.arguments(), q_offsets=offsets, mask=mask))
     assert not assembly.warnings and assembly.kernels[0].stack_bytes == 0
 
 

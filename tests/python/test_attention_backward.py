@@ -99,6 +99,14 @@ def test_huge_scores(place, magnitude, dim, options):
     tensors.require_accurate(gradients, tensors.exact()[1])
 
 
+@pytest.mark.parametrize("queries", [1, 2, [1, 0, 1]])
+def test_the_rounding_of_out_does_not_show_with_few_queries(place, queries):
+    """Where one key dominates, it would put a quarter of these past the bound."""
+    problem = Problem(queries, [2, 5, 3] if isinstance(queries, list) else 2, magnitude=3)
+    for seed in range(8):
+        require_accurate(problem, place, seed)
+
+
 def random_problem(seed, longest):
     choose = random.Random(seed)
 

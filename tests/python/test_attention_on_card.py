@@ -112,3 +112,39 @@ def test_a_graph_replays_with_new_offsets():
         graph.replay()
         pairs = zip(k.tensor_split([middle]), v.tensor_split([middle]), strict=True)
         require_accurate_packed(out, q, pairs, offsets, causal=True)
+
+
+LATE_COPY = """
+extern "C" __global__ void late_copy(int* to, const int* from, int count) {
+  asm volatile("griddepcontrol.launch_dependents;");
+  for (const long long start = clock64(); clock64() < start + 400000;) {}
+  for (int i = threadIdx.x; i < count; i += blockDim.x) to[i] = from[i];
+}"""
+
+
+def test_decoding_keeps_nothing_that_it_read_before_the_previous_kernel_ended():
+    cache, q = Cache([3000, 500], 16, 8, 128, device="cuda"), normal(2, 32, 128, device="cuda")
+    late_copy = stile.Module.compile(stile.Device.cuda(), LATE_COPY).kernel("late_copy")
+    versions = [torch.cat([cache.lengths[order], cache.table[order].flatten()]) for order in ([0, 1], [1, 0])]
+    indices = versions[1].clone()
+
+    def attend(indices):
+        return stile.paged_attention(q, *cache.pages, indices[2:].view(2, -1), indices[:2])
+
+    wanted = [attend(version) for version in versions]
+    for version, want in zip(10 * versions, 10 * wanted, strict=True):
+        late_copy.launch(indices, version, len(indices), block=256)
+        assert torch.equal(attend(indices), want)
+
+
+def test_a_graph_replays_with_chunks_in_other_requests():
+    cache, q = Cache([2000, 900, 1500], 16, 2, 128, device="cuda"), normal(800, 16, 128, device="cuda")
+    offsets = offsets_of([1, 1, 798], "cuda")
+    graph, out, workspace = captured(
+        lambda: stile.paged_attention(q, *cache.arguments(), q_offsets=offsets, causal=True)
+    )
+    for q_lengths in ([736, 1, 63], [1, 1, 1], [64, 400, 336]):
+        offsets.copy_(offsets_of(q_lengths))
+        workspace.random_()
+        graph.replay()
+        require_accurate_packed(out, q, cache.contents(), offsets, causal=True)

@@ -11,11 +11,17 @@ import stile
 
 pytestmark = needs_openssl
 
-QUICK = [("linear", {}), ("exact_matmul", {}), ("attention", {}), ("pointwise", {}), ("tile_kernel", {"private": True})]
+QUICK = [
+    ("linear", {}),
+    ("exact_matmul", {}),
+    ("attention", {}),
+    ("pointwise", {}),
+    ("tile_kernel", {"private_mode": True}),
+]
 EVERY = [(name, {}) for name in bundled_ops.CASES]
 EVERY += [(name, {"backends": ["portable"]}) for name in ["linear", "swiglu", "grouped_matmul", "attention", "conv2d"]]
 EVERY += [(name, {"batch_invariant": True}) for name in ["matmul", "attention", "paged_attention"]]
-EVERY += [(name, {"private": True}) for name in ["matmul", "attention", "quantize"]]
+EVERY += [(name, {"private_mode": True}) for name in ["matmul", "attention", "quantize"]]
 
 
 def deploy(folder):
@@ -41,7 +47,7 @@ def test_a_private_call_never_gets_a_kernel_that_does_not_scrub(tmp_path):
     code = """
         import bundled_ops
         bundled_ops.run("rms_norm")
-        with stile.Context(private=True):
+        with stile.Context(private_mode=True):
             assert "no verified bundle has" in refusal(bundled_ops.run, "rms_norm")
     """
     run_python(code, tmp_path, **deploy(tmp_path))
@@ -57,6 +63,19 @@ def test_autotune_tries_only_what_is_bundled(tmp_path):
         assert bundled_ops.double.best_config.kwargs == {"block": 128}
         x = np.zeros(256, np.float32)
         assert "no verified bundle has double" in refusal(bundled_ops.double[(2,)], x, x.copy(), 256)
+    """
+    run_python(code, tmp_path, **deploy(tmp_path))
+
+
+def test_a_tile_kernel_that_was_recorded_on_two_arrays_runs_in_place(tmp_path):
+    x = np.zeros(1024, np.float32)
+    with stile.record(tmp_path / "workload.json"):
+        bundled_ops.reverse[(1,)](x, x.copy())
+    code = """
+        import bundled_ops
+        x = np.arange(1024, dtype=np.float32)
+        assert "bar.sync" in bundled_ops.reverse[(1,)](x, x).asm["ptx"]
+        assert (x == np.arange(1024)[::-1]).all()
     """
     run_python(code, tmp_path, **deploy(tmp_path))
 

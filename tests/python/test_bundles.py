@@ -171,6 +171,34 @@ def test_the_command_writes_a_whole_bundle_or_nothing(cli, site):
     assert (site / "new/manifest.dsse.json").read_bytes() == (site / "again/manifest.dsse.json").read_bytes()
 
 
+def test_a_recording_that_cannot_be_written_leaves_the_earlier_one(site):
+    before = {path: path.read_bytes() for path in site.iterdir() if path.is_file()}
+    code = """
+        import resource
+        def record_again():
+            with stile.record("workload.json"):
+                stile.Module.from_file(stile.Device("sim"), "fill.ptx")
+                resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
+        assert "File too large" in refusal(record_again)
+    """
+    run_python(code, site)
+    assert {path: path.read_bytes() for path in site.iterdir() if path.is_file()} == before
+
+
+def test_a_recording_replaces_a_file_as_writing_to_it_would(tmp_path):
+    def record(path):
+        with stile.record(path):
+            stile.Module.compile(stile.Device.sim(), "__global__ void k() {}")
+
+    private, link = tmp_path / ("w" * 255), tmp_path / "link.json"
+    private.touch(0o600)
+    link.symlink_to(private.name)
+    record(link)
+    assert link.is_symlink() and "modules" in private.read_text() and private.stat().st_mode & 0o777 == 0o600
+    with pytest.raises(stile.InvalidArgument, match=r"/absent/w\.json: cannot write: No such file"):
+        record(tmp_path / "absent/w.json")
+
+
 def test_an_empty_or_failed_recording_writes_nothing(tmp_path):
     with pytest.raises(stile.InvalidArgument, match="nothing was recorded"), stile.record(tmp_path / "workload.json"):
         pass
@@ -208,6 +236,8 @@ def test_audits_are_bound_and_held_against_the_policy(cli, site):
     assert "ran none of the bundle's PTX" in bundle("fill.json", "audit.json").stderr
     (site / "wide.json").write_text(report.json(), encoding="utf-16")
     assert "UTF-16" in bundle("lookup.json", "wide.json").stderr
+    (site / "later.json").write_text(json.dumps(json.loads(report.json()) | {"version": 2}))
+    assert "later.json: version is 2; it must be 1" in bundle("lookup.json", "later.json").stderr
     assert "gave no verdict" in bundle("lookup.json", "none.json").stderr
     assert "Its audits found secret-address" in bundle("lookup.json", "audit.json").stdout
     summary = verify(site, "audited", threat_model="dedicated card")
@@ -245,7 +275,7 @@ def test_production_serves_every_route_from_the_bundle_and_no_other_code(site):
         assert "forbids compiling" in refusal(stile.compile_to_ptx, {FILL!r})
         assert "forbids assembling" in refusal(stile.assemble, add.ptx)
         assert "forbids recording" in refusal(stile.Recording)
-        checked = stile.Report().stream
+        checked = stile.CheckReport().stream
         assert "forbids tracing" in refusal(add.kernel("add").launch, np.zeros(2, np.int32), stream=checked)
         fault = refusal(add.kernel("add").launch, np.full(2, 54321, np.int32))
         assert fault.startswith("add faulted") and not any(map(str.isdigit, fault))
@@ -307,6 +337,50 @@ def test_nothing_loads_after_a_refusal(site):
     assert "no verified bundle" in run_python("refusal(stile.use_policy, 'policy.json')\n" + load, site)
 
 
+def sign_again(site, name, edit):
+    path = site / name / "manifest.dsse.json"
+    envelope = json.loads(path.read_text())
+    statement = json.loads(base64.b64decode(envelope["payload"]))
+    edit(statement["predicate"])
+    payload, kind = json.dumps(statement).encode(), envelope["payloadType"].encode()
+    (site / "signed").write_bytes(b"DSSEv1 %d %s %d %s" % (len(kind), kind, len(payload), payload))
+    signature = openssl("pkeyutl", "-sign", "-inkey", site / "release.pem", "-rawin", "-in", site / "signed")
+    envelope["payload"], envelope["signatures"][0]["sig"] = (base64.b64encode(x).decode() for x in (payload, signature))
+    path.write_text(json.dumps(envelope, separators=(",", ":")) + "\n")
+
+
+def test_an_upgrade_leaves_stale_only_the_modules_whose_kernel_headers_changed(cli, site):
+    (site / "own.h").write_text("#include <stile/kernels/gemm/config.hpp>\n")
+    sources = {
+        "blocks.cu": "<stile/layout/layout.hpp>",
+        "gemm.cu": '"own.h"',
+        "rows.cu": "<stile/kernels/rowwise/config.hpp>",
+    }
+    with stile.record(site / "mixed.json"):
+        for name, header in sources.items():
+            (site / name).write_text(f"#include {header}\n{FILL}")
+            stile.Module.from_file(SIM, site / name)
+    fresh = stile.make_bundle([site / "mixed.json"], site / "mixed", key=site / "release.pem")
+    assert [module.stale for module in fresh.modules] == [False] * 3
+
+    def as_if_older(predicate):
+        blocks, gemm, _ = (module["library_headers"] for module in predicate["modules"])
+        assert not blocks and "stile/layout/layout.hpp" in gemm
+        gemm["stile/kernels/gemm/config.hpp"] = "0" * 64
+
+    sign_again(site, "mixed", as_if_older)
+    assert [module.stale for module in verify(site, "mixed").modules] == [False, True, False]
+    listed = cli("verify", "mixed", "--policy", "checked.json", cwd=site)
+    assert listed.returncode == 0 and re.search(r"stale +\S+gemm.cu", listed.stdout)
+    code = """
+        stile.load_bundle("mixed")
+        for name in ["blocks.cu", "rows.cu"]:
+            stile.Module.from_file(stile.Device("sim"), name)
+        assert "this version of Stile" in refusal(stile.Module.from_file, stile.Device("sim"), "gemm.cu")
+    """
+    run_python(code, site, STILE_POLICY="checked.json")
+
+
 def test_outside_production_a_bundle_only_saves_compiling(site):
     write_policy(site / "open.json", production=False)
     code = """
@@ -355,10 +429,3 @@ def test_the_example(program):
     assert "Version 3" in output
     assert "3 x 45: the largest error is 0.0" in output
     assert output.endswith("kernels compiled: 0\n")
-
-
-@pytest.mark.parametrize("page", ["bundles.md", "timing-test.md"])
-def test_the_manuals_snippet(page, tmp_path, monkeypatch):
-    (code,) = re.findall(r"```python\n(.*?)```", (Path(__file__).parents[2] / "docs" / page).read_text(), re.DOTALL)
-    monkeypatch.chdir(tmp_path)
-    exec(code, {})

@@ -62,7 +62,7 @@ def require_equal(got, want):
 def test_quantized_and_grouped_products():
     x, bias = some(16, 32), some(16)
     a, scales = stile.quantize(x, per="tensor")
-    call("quantize", x, *(got := blanks(a, scales)), "tensor")
+    call("quantize", x, *(got := blanks(a, scales)), ("tensor",))
     require_equal(got, (a, scales))
 
     b, of_a, of_b = some(16, 32, dtype=ml_dtypes.float8_e4m3fn).T, some(16, 1, dtype=f32), some(1, 16, dtype=f32)
@@ -87,7 +87,7 @@ def test_norms_softmax_and_their_gradients():
     require_equal(got, [stile.layer_norm(x, w, bias, eps=0.5)])
     call("layer_norm_backward", x, w, (grad, *(got := blanks(x, w, w))), ([0.5], bias))
     require_equal(got, stile.layer_norm_backward(x, w, bias, grad, eps=0.5))
-    call("softmax_backward", x, grad, *(got := blanks(x)), 0)
+    call("softmax_backward", x, grad, *(got := blanks(x)), ([0],))
     require_equal(got, [stile.softmax_backward(x, grad, axis=0)])
 
 

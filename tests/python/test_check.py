@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import stile
+import stile.tile as tl
 
 SOURCE = """
 extern "C" __global__ void reverse(int* data, int synchronize) {
@@ -62,3 +63,22 @@ def test_no_verdict_cannot_be_read_as_no_findings(reverse):
         assert not report.findings
     with pytest.raises(TypeError):
         bool(report)
+
+
+@tl.jit
+def move(source, target):
+    tl.store(target + tl.program_id(0), tl.load(source + 3 - tl.program_id(0)))
+
+
+@pytest.mark.parametrize("language", ["cuda", "tile"])
+@pytest.mark.parametrize(("start", "verdict"), [(4, "findings"), (5, "findings"), (3, "findings"), (8, "clean")])
+def test_accesses_through_overlapping_arrays_meet(language, start, verdict):
+    code = "__global__ void move(int* source, int* target) { target[blockIdx.x] = source[3 - blockIdx.x]; }"
+    memory = np.arange(12, dtype=np.int32)
+    source, target = memory[4:8], memory[start : start + 4]
+    with stile.check() as report:
+        if language == "tile":
+            move[(4,)](source, target)
+        else:
+            stile.Module.compile(stile.Device("sim"), code).kernel("move").launch(source, target, grid=4)
+    assert report.verdict == verdict

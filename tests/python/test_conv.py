@@ -264,6 +264,6 @@ def test_a_schedule_that_only_a_product_can_use_is_refused(schedule):
 def test_private_mode_leaks_nothing(channels, groups, activation):
     x, w = laid_out(normal, (2, channels, 6, 7), bf16, "l"), laid_out(normal, (8, channels // groups, 3, 3), bf16, "l")
     bias, residual = normal((8,)), laid_out(normal, (2, 8, 6, 7), bf16, "l")
-    with stile.Context(private=True), stile.audit(secret=[x, w, bias, residual]) as report:
+    with stile.Context(private_mode=True), stile.audit(secret=[x, w, bias, residual]) as report:
         stile.conv2d(x, w, bias, padding=1, groups=groups, activation=activation, residual=residual)
     report.require_clean()

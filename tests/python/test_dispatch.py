@@ -4,7 +4,6 @@ import contextlib
 import json
 import re
 import threading
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -39,10 +38,22 @@ def test_a_users_backend_serves_what_no_kernel_does():
     np.testing.assert_array_equal(out, 0.1 * (a @ b))
     (call,) = seen  # though kernels would need a launch for each of the outer batches
     assert (call.op, call.written, call.compute_capability) == ("matmul", ("out",), 90)
-    assert (call.batch_invariant, call.deterministic, call.tenant, call.private) == (False, True, "acme", False)
+    assert (call.batch_invariant, call.deterministic, call.tenant, call.private_mode) == (False, True, "acme", False)
     assert call.tensors["a"] is a
     assert call.options == {"alpha": 0.1, "beta": 0, "tf32": False}
     assert stile.backend_names() == BUILT_IN
+
+
+def test_a_users_backend_serves_norms_of_float64():
+    x = normal((3, 5), np.float64)
+    with pytest.raises(stile.InvalidArgument, match=r"portable: x is float64; it must be bfloat16"):
+        stile.rms_norm(x)
+
+    def norm(call):
+        call.tensors["out"][...] = call.tensors["x"] / np.sqrt((call.tensors["x"] ** 2).mean(-1, keepdims=True))
+
+    with registered("numpy", norm, ops=["rms_norm"]):
+        np.testing.assert_allclose((stile.rms_norm(x) ** 2).mean(-1), 1, rtol=1e-14)
 
 
 def test_a_users_backend_gets_each_ops_names_and_options():
@@ -291,11 +302,3 @@ def test_warmup_passes_errors_on():
     with pytest.raises(stile.InvalidArgument, match="work is of type ndarray"):
         stile.warmup(x)
     assert stile.warmup(lambda: None) == 0
-
-
-def test_the_manuals_examples():
-    page = (Path(__file__).parents[2] / "docs/dispatch.md").read_text()
-    names = {}
-    for code in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
-        exec(code, names)
-    assert stile.backend_names() == BUILT_IN

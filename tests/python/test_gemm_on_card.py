@@ -82,14 +82,14 @@ print(stile.compile_counts().to_ptx)
 def test_tuning_leaves_buffers_alone_and_is_remembered(start_python, tmp_path):
     assert int(start_python(TUNE, STILE_CACHE_DIR=tmp_path).communicate()[0]) > 2
     # With the kernels gone and only the winner's name left, a second tuning would compile them all again.
-    for entry in tmp_path.rglob("*"):
-        if entry.is_file() and entry.stat().st_size > 1000:
-            entry.unlink()
+    assert "m=96 n=1024 k=2048" in (tmp_path / "tuning.json").read_text()
+    for entry in tmp_path.rglob("*.stile"):
+        entry.unlink()
     assert 1 <= int(start_python(TUNE, STILE_CACHE_DIR=tmp_path).communicate()[0]) <= 2
 
 
 def test_private_mode_times_nothing(start_python, tmp_path):
-    private = TUNE.replace("tune=True", "tune=True, private=True")
+    private = TUNE.replace("tune=True", "tune=True, private_mode=True")
     assert 1 <= int(start_python(private, STILE_CACHE_DIR=tmp_path).communicate()[0]) <= 2
 
 

@@ -126,6 +126,16 @@ def test_groups_in_ping_pong_with_a_column_major_a_and_an_odd_width(device):
     require_close(out, by_rows(exact(x), exact(w), ends))
 
 
+def test_an_empty_group_does_not_repeat_the_tile_that_its_block_had_before(device):
+    x, w, ends = normal((200, 72)), normal((2, 72, 128), order="t"), holding([70, 150], np.int32)
+    out, w_grad = blank((200, 128), bf16), blank((3, 72, 128), bf16)
+    with stile.Context(gemm_schedule="tile_n=128 blocks=1"):
+        run(device, stile.grouped_matmul, x, w, ends, out=out)
+        run(device, stile.grouped_matmul, x.T, out, holding([70, 70, 150], np.int32), out=w_grad)
+    require_close(out, by_rows(exact(x), exact(w), ends))
+    require_close(w_grad, by_depth(exact(x).T, exact(out), [70, 70, 150]))
+
+
 def test_int8_groups_along_k_are_exact(device):
     a, b, out = (
         holding(np.full((8, 4097), 127), np.int8),

@@ -38,6 +38,13 @@ def test_each_kind_of_schedule_with_ragged_edges(device, schedule, orders, dtype
         assert "stile_repack" not in multiply(device, a, b, blank((392, 280), dtype, order=orders[2]))
 
 
+@pytest.mark.parametrize("k", [8, 130, 448])
+def test_a_tile_is_stored_under_the_next_however_few_steps_that_has(device, k):
+    # A tile of 80 columns has five pieces, and K makes one, three or seven steps.
+    with stile.Context(gemm_schedule="tile_n=80 blocks=1"):
+        multiply(device, normal((136, k), pad=-k % 8), normal((k, 168), order="t", pad=-k % 8))
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_random_shapes_layouts_and_alignments(device, seed):
     on_card = device != stile.Device("sim")

@@ -67,6 +67,15 @@ def case(cli, tmp_path):
     return Case(cli, tmp_path)
 
 
+def test_a_later_format_is_refused_by_its_version(case):
+    assert case.write(version=1).run().returncode == 0
+    assert "version is 2; it must be 1" in case.write(version=2, new_key=0).run().stderr
+
+
+def test_an_endless_file_is_refused(cli):
+    assert "/dev/zero: it is longer than 4194304 bytes" in cli("check", "/dev/zero").stderr
+
+
 def test_run_saves_every_buffer(case, device):
     assert case.run(device="sim" if device == stile.Device("sim") else "cuda").returncode == 0
     np.testing.assert_array_equal(case.output("out"), INPUT * 1.5, strict=True)
@@ -106,7 +115,7 @@ def test_structs_are_laid_out_as_in_cpp(case):
     ("changes", "message"),
     [
         ({"sharedbytes": 0}, 'unknown key "sharedbytes"'),
-        ({"grid": None}, '"grid" is missing'),
+        ({"grid": None}, '"grid" is null'),
         ({"grid": [1, 1, 1, 1]}, "grid is [1,1,1,1]"),
         ({"grid": [1.5]}, "grid[0] is 1.5"),
         ({"block": [2048]}, "block is (2048, 1, 1)"),

@@ -40,7 +40,7 @@ def test_the_threat_model_says_which_findings_fail(folder, model, secret, failin
     [
         ({"prodution": True}, 'unknown key "prodution"'),
         ({"production": "true"}, 'production is "true"; it must be true or false'),
-        ({"production": None}, '"production" is missing'),
+        ({"production": None}, '"production" is null'),
         ({"version": 2}, "version is 2; it must be 1"),
         ({"threat_model": "shared"}, 'threat_model is "shared"; it must be "dedicated card" or'),
         ({"secret": 1}, 'secret is 1; it must be "data" or "key"'),

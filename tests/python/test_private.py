@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from products import FULL, Card, bf16, blank, e4m3, f32, holding, normal, require_no_spills
+from products import FULL, Card, bf16, blank, e4m3, f32, full_only, holding, normal, require_no_spills
 
 import stile
 import stile.tile as tl
@@ -77,6 +77,11 @@ CASES = {
     "varlen_attention": lambda: (stile.varlen_attention, [*packed(), integers(0, 9, 30), integers(0, 20, 50)], {}),
     "paged_attention": lambda: (stile.paged_attention, [normal((2, 4, 64)), *pages()], {"return_lse": True}),
     "paged_attention: FP8": lambda: (stile.paged_attention, [normal((2, 4, 64)), *pages(e4m3)], {}),
+    "paged_attention: a long chunk": lambda: (
+        stile.paged_attention,
+        [normal((70, 4, 64)), *pages()],
+        {"q_offsets": integers(0, 1, 70)},
+    ),
     "append_to_pages": lambda: (stile.append_to_pages, [normal((2, 1, 64)), normal((2, 1, 64)), *pages(e4m3)], {}),
     "attention_backward": lambda: backward(stile.attention, stile.attention_backward, qkv(), causal=True),
     "attention_backward: softcap": lambda: backward(stile.attention, stile.attention_backward, qkv(), softcap=20),
@@ -141,12 +146,12 @@ def audited(case, **settings):
     [(case, None) for case in CASES] + [(case, ["portable"]) for case in PORTABLE],
 )
 def test_an_op_audits_clean(case, backends):
-    report, results = audited(case, private=True, backends=backends)
+    report, results = audited(case, private_mode=True, backends=backends)
     report.require_clean()
     assert not report.declassified
     if FULL or case in PORTABLE:
         op, arguments, options = CASES[case]()
-        with stile.check() as checked, stile.Context(private=True, backends=backends):
+        with stile.check() as checked, stile.Context(private_mode=True, backends=backends):
             op(*arguments, **options)
         checked.require_clean()
         assert results == audited(case, backends=backends)[1]
@@ -162,7 +167,7 @@ def test_every_op_has_a_case():
 
 def test_a_plain_lookup_leaks_its_ids():
     op, arguments, _ = lookup(9)
-    with stile.audit(secret=arguments) as report, stile.Context(private=True):
+    with stile.audit(secret=arguments) as report, stile.Context(private_mode=True):
         op(*arguments)
     assert "secret-address" in kinds(report)
 
@@ -170,7 +175,7 @@ def test_a_plain_lookup_leaks_its_ids():
 def test_choices_stay_secret_from_routing_to_combination():
     x, w, weights = normal((20, 64)), normal((4, 64, 64)), normal((20, 2), f32)
     choices = secret_ids(20, 2, below=4)
-    with stile.audit(secret=[x, w, weights, choices]) as report, stile.Context(private=True):
+    with stile.audit(secret=[x, w, weights, choices]) as report, stile.Context(private_mode=True):
         batch, slots = stile.route_to_experts(x, choices, experts=4, capacity=6)
         stile.combine_from_experts(stile.matmul(batch, w), slots, weights)
     report.require_clean()
@@ -196,10 +201,17 @@ def test_a_lent_workspace_is_left_zeroed(device):
 def test_a_private_kernel_assembles_with_no_spill():
     for case in PORTABLE:
         op, arguments, options = CASES[case]()
-        with stile.dry_run() as plan, stile.Context(private=True):
+        with stile.dry_run() as plan, stile.Context(private_mode=True):
             op(*arguments, **options)
         assert all(launch.scrub for launch in plan.launches)
         require_no_spills(plan)
+
+
+@pytest.mark.parametrize("schedule", ["tile_n=256 cluster_n=2", full_only("tile_n=192 cluster_m=2 ping_pong=1")])
+def test_the_widest_private_tiles_do_not_spill(schedule):
+    with stile.dry_run() as plan, stile.Context(private_mode=True, gemm_schedule=schedule):
+        stile.matmul(normal((256, 256), order="t"), normal((256, 512)))
+    require_no_spills(plan)
 
 
 def test_nothing_is_tuned_on_secrets():
@@ -210,7 +222,7 @@ def test_nothing_is_tuned_on_secrets():
         tl.store(at, 2 * tl.load(at))
 
     x = np.ones(64, np.float32)
-    with stile.Context(tune=True, private=True):
+    with stile.Context(tune=True, private_mode=True):
         double[(1,)](x)
     assert not double.configs_timings
     with stile.audit(secret=[x]) as report, stile.Context(tune=True, tenant="ada"):
@@ -276,13 +288,13 @@ def test_the_next_kernel_finds_a_canary_only_without_private_mode():
     peek = stile.Module.compile(device, PEEK).kernel("peek")
     shared_bytes = 227 * 1024
 
-    def found(canary, private):
+    def found(canary, private_mode):
         a = torch.full((4096, 4096), canary, dtype=torch.int16, device="cuda").view(torch.bfloat16)
         out, count = torch.empty_like(a), torch.zeros(1, dtype=torch.int32, device="cuda")
-        with stile.Context(private=private):
+        with stile.Context(private_mode=private_mode):
             stile.matmul(a, a.T, out=out)
         peek.launch(canary * 0x10001, shared_bytes // 4, count, grid=132, block=256, shared_bytes=shared_bytes)
         return int(count)
 
-    assert found(0x3C5A, private=False) > 0
-    assert found(0x3CA7, private=True) == 0
+    assert found(0x3C5A, private_mode=False) > 0
+    assert found(0x3CA7, private_mode=True) == 0

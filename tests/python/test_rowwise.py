@@ -285,7 +285,7 @@ X, W = np.ones((2, 8), bf16), np.ones(8, bf16)
 @pytest.mark.parametrize(
     "call, words",
     [
-        (lambda: stile.rms_norm(X.astype(np.int32)), "rms_norm: x is int32; it must be bfloat16"),
+        (lambda: stile.rms_norm(X.astype(np.int32)), "hopper: x is int32; it must be bfloat16"),
         (lambda: stile.rms_norm(X, W[:7]), r"rms_norm: w has shape \(7,\); it must have shape \(8,\)"),
         (lambda: stile.rms_norm(X, eps=-1), "eps is -1; it must be finite and at least 0"),
         (lambda: stile.rms_norm(X, residual=X[:1]), r"residual has shape \(1, 8\); it must have shape \(2, 8\)"),
@@ -316,7 +316,7 @@ def test_a_bad_tile_is_named(tile, monkeypatch):
 )
 def test_private_mode_leaks_nothing(columns, dtype):
     x, grad, w = uneven((5, columns), dtype), uneven((5, columns), dtype, seed=1), normal((columns,), dtype)
-    with stile.Context(private=True), stile.audit(secret=[x, grad, w]) as report:
+    with stile.Context(private_mode=True), stile.audit(secret=[x, grad, w]) as report:
         stile.rms_norm(x, w, residual=grad), stile.layer_norm(x, w, w)
         stile.rms_norm_backward(x, w, grad), stile.layer_norm_backward(x, w, w, grad)
         stile.softmax_backward(stile.softmax(x), grad)

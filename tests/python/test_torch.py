@@ -169,3 +169,19 @@ def test_a_refusal_leaves_the_card_usable():
     with pytest.raises(stile.InvalidArgument, match="a is on cuda:0 but b is in host memory"):
         stile.matmul(a, b.cpu())
     assert_product(stile.matmul(a, b), a, b)
+
+
+@pytest.mark.gpu
+def test_a_workspace_that_pytorch_cannot_give_is_its_own_exception(start_python):
+    code = """
+import torch, stile
+a, out = torch.ones(2047, 8191, device="cuda").half(), torch.empty(2047, 2047, device="cuda")
+torch.cuda.empty_cache()
+torch.cuda.set_per_process_memory_fraction(0.0)
+try:
+    stile.matmul(a, a.T, out=out)  # its rows are not aligned, so they are copied
+except torch.OutOfMemoryError:
+    torch.cuda.set_per_process_memory_fraction(1.0)
+    print(stile.matmul(a, a.T, out=out).unique().item())
+"""
+    assert start_python(code).communicate(timeout=120)[0].split() == ["8191.0"]

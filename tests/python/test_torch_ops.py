@@ -221,3 +221,29 @@ def test_a_training_step_replays_from_a_graph():
         inputs[0].neg_()
     graph.replay()
     assert all(map(torch.equal, captured, step()))
+
+
+def test_tensors_that_pytorch_has_not_yet_computed_are_taken(place):
+    (x,) = leaves(place, (8, 8))
+    ops.softmax(ops.matmul(x, x)).sgn().sum().backward()  # the gradient of sgn has no memory
+    assert not x.grad.any()
+    negated = torch.complex(x.float(), x.float()).conj().imag
+    assert negated.is_neg()
+    require_close(ops.softmax(negated), (-x).float().softmax(-1))
+
+
+@pytest.mark.parametrize("registered", [False, True])
+def test_a_write_that_autograd_would_miss_is_refused(place, registered):
+    scrub = torch.ops.stile.scrub_pages if registered else ops.scrub_pages
+    k, v = (2 * pages for pages in leaves(place, *[(2, 16, 1, 8)] * 2))
+    page = torch.tensor([1], device=place)
+    with pytest.raises(stile.InvalidArgument, match="scrub_pages: v_pages requires a gradient"):
+        scrub(k.detach(), v, page)
+    assert v[1].all()
+    with torch.no_grad():
+        scrub(k, v, page)
+    assert not v[1].any()
+
+
+def test_a_compiler_may_not_change_the_strides_of_inputs():
+    assert torch.Tag.needs_exact_strides in torch.ops.stile.rotary.default.tags

@@ -3,7 +3,7 @@
 import copy
 import json
 import pickle
-import re
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -186,12 +186,6 @@ def test_an_option_that_would_be_ignored_is_refused():
         attend(torch.nn.Identity(), q, q, q, None, indices=torch.zeros(1))
 
 
-@slow
-def test_the_manuals_snippets():
-    page = (ROOT / "docs/pytorch.md").read_text()
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), {})
-
-
 @pytest.mark.parametrize("first", ["stile.torch", pytest.param("transformers.modeling_utils", marks=slow)])
 def test_the_order_of_imports_does_not_matter(start_python, first):
     code = f"""
@@ -210,3 +204,16 @@ def test_the_model_benchmark_at_toy_sizes(tmp_path):
     parts = json.loads((tmp_path / "models.json").read_text())["parts"]
     for part in ("logits", "resnet"):
         assert 0 < parts[part]["rms error"]["stile"] <= 2 * parts[part]["rms error"]["stock"]
+
+
+def test_the_language_model_example(tmp_path, monkeypatch, capsys):
+    tokenizers = pytest.importorskip("tokenizers")
+    words = tokenizers.Tokenizer(tokenizers.models.WordLevel({f"w{number}": number for number in range(32)}, "w0"))
+    words.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    transformers.PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(tmp_path)
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model("llama", **DECODER)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path)
+    monkeypatch.setattr(sys, "argv", ["language_model.py", "w3 w4 w5", "--model", str(tmp_path)])
+    runpy.run_path(ROOT / "examples/language_model.py", run_name="__main__")  # it exits if the tokens differ
+    assert "Stile, on the" in capsys.readouterr().out

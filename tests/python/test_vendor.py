@@ -152,7 +152,7 @@ def test_the_vendor_says_what_it_cannot_do():
     image = normal((1, 1, 1, 1), f64)
     with pytest.raises(stile.InvalidArgument, match="vendor: fuses no residual"):
         by_vendor(stile.conv2d, image, image, residual=image, out=blank(image.shape, f64))
-    for setting in ("batch_invariant", "private"):
+    for setting in ("batch_invariant", "private_mode"):
         with stile.Context(**{setting: True}), pytest.raises(stile.InvalidArgument, match="vendor: cannot promise"):
             by_vendor(stile.matmul, x, x, out=out)
 
@@ -164,6 +164,15 @@ def test_float32_is_rounded_to_tf32_only_when_asked():
     for tf32, compute_type in ((False, 68), (True, 77)):
         by_vendor(stile.matmul, x, x, tf32=tf32, out=blank((8, 8), f32))
         assert mock_variable(ctypes.c_int, "mock_last_compute").value == compute_type
+
+
+@pytest.mark.gpu
+@only_on_mock
+def test_each_context_has_its_own_handle():
+    x = normal((8, 8), f64)
+    for context in (1, 0):
+        mock_variable(ctypes.c_int, "mock_context_id").value = context
+        require_right(by_vendor(stile.matmul, x, x, out=blank((8, 8), f64)), x @ x)
 
 
 @pytest.mark.gpu

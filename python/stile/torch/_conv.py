@@ -15,6 +15,8 @@ Pair = int | Sequence[int]
 
 
 def to_pair(op: str, name: str, value: Any) -> list[int]:
+    if type(value) is tuple and len(value) == 2 and type(value[0]) is type(value[1]) is int:
+        return list(value)  # as layers hold it; the general check below costs as much as a launch
     sides = list(value) if isinstance(value, Sequence) else [value]
     if len(sides) not in (1, 2) or not all(isinstance(side, (int, Integral, torch.SymInt)) for side in sides):
         raise stile.InvalidArgument(f"{op}: {name} is {value!r}; pass an integer, or two for H and W")
@@ -26,29 +28,40 @@ def is_channels_last(x: Tensor) -> bool:
     return bool(0 < channels < columns <= rows <= images)
 
 
-def empty_result(x: Tensor, w: Tensor, bias: Any, residual: Any, *options: Any) -> Tensor | None:
+def empty_result(x: Tensor, w: Tensor, stride: Any, padding: Any, dilation: Any, out_dtype: Any) -> Tensor | None:
     """Channels-last if either operand is, as in PyTorch. None where the real op will explain what is wrong."""
-    stride, padding, dilation, *_, out_dtype = options
-    if x.dim() != 4 or w.dim() != 4 or min(stride) < 1:
+    image, taps = x.shape, w.shape
+    if len(image) != 4 or len(taps) != 4 or stride[0] < 1 or stride[1] < 1:
         return None
-    spans = [x.shape[2 + i] + 2 * padding[i] - dilation[i] * (w.shape[2 + i] - 1) for i in range(2)]
-    if spans[0] < 1 or spans[1] < 1:
+    rows = (image[2] + 2 * padding[0] - dilation[0] * (taps[2] - 1) - 1) // stride[0] + 1
+    columns = (image[3] + 2 * padding[1] - dilation[1] * (taps[3] - 1) - 1) // stride[1] + 1
+    if rows < 1 or columns < 1:
         return None
-    shape = x.shape[0], w.shape[0], *((span - 1) // step + 1 for span, step in zip(spans, stride, strict=True))
     layout = torch.channels_last if is_channels_last(x) or is_channels_last(w) else torch.contiguous_format
-    return torch.empty(shape, dtype=out_dtype or x.dtype, device=x.device, memory_format=layout)
-
-
-OPTION_NAMES = ("stride", "padding", "dilation", "groups", "activation", "residual_first", "out_dtype")
+    dtype = out_dtype or x.dtype
+    return torch.empty((image[0], taps[0], rows, columns), dtype=dtype, device=x.device, memory_format=layout)
 
 
 def run(x: Tensor, w: Tensor, bias: Any, residual: Any, *options: Any) -> Tensor:
-    out = empty_result(x, w, bias, residual, *options)
-    return stile.conv2d(x, w, bias, residual=residual, out=out, **dict(zip(OPTION_NAMES, options, strict=True)))
+    stride, padding, dilation, groups, activation, residual_first, out_dtype = options
+    return stile.conv2d(
+        x,
+        w,
+        bias,
+        stride=stride,
+        padding=padding,
+        dilation=dilation,
+        groups=groups,
+        activation=activation,
+        residual=residual,
+        residual_first=residual_first,
+        out=empty_result(x, w, stride, padding, dilation, out_dtype),
+    )
 
 
-def fake(x: Tensor, w: Tensor, *rest: Any) -> Tensor:
-    out = empty_result(x, w, *rest)
+def fake(x: Tensor, w: Tensor, bias: Any, residual: Any, *options: Any) -> Tensor:
+    stride, padding, dilation, *_, out_dtype = options
+    out = empty_result(x, w, stride, padding, dilation, out_dtype)
     if out is None:
         raise stile.InvalidArgument(f"conv2d: x of shape {tuple(x.shape)} and w of {tuple(w.shape)} give no result")
     return out

@@ -9,7 +9,7 @@ from stile.torch._layer import Layer, is_served
 GRADIENTS = "PyTorch computes its gradients"
 
 
-def convolve(layer: nn.Module, x: Tensor) -> Tensor:
+def convolve(layer: nn.Module, x: Tensor, w: Tensor) -> Tensor:
     padding = layer.padding
     if layer.padding_mode != "zeros" or isinstance(padding, str):
         sides = layer._reversed_padding_repeated_twice
@@ -17,7 +17,7 @@ def convolve(layer: nn.Module, x: Tensor) -> Tensor:
         if layer.padding_mode != "zeros" or sides[::2] != sides[1::2]:
             mode = "constant" if layer.padding_mode == "zeros" else layer.padding_mode
             x, padding = functional.pad(x, sides, mode), [0] * len(padding)
-    w, is_row = layer.weight, x.dim() == 3
+    is_row = x.dim() == 3
     if is_row:
         x, w, padding = x.unsqueeze(2), w.unsqueeze(2), (0, *padding)
     out = conv2d(x, w, layer.bias, stride=layer.stride, padding=padding, dilation=layer.dilation, groups=layer.groups)
@@ -33,10 +33,13 @@ class Conv2d(Layer):
         return f"{GRADIENTS}, and it is faster after to(memory_format=torch.channels_last)"
 
     def forward(self, input: Tensor) -> Tensor:
-        if not is_served(input) or self.weight.dim() - input.dim() not in (0, 1):
-            return super().forward(input)
-        batched = input.dim() == self.weight.dim()
-        return convolve(self, input) if batched else convolve(self, input.unsqueeze(0)).squeeze(0)
+        if is_served(input):
+            w = self.weight
+            if input.dim() == w.dim():
+                return convolve(self, input, w)
+            if input.dim() == w.dim() - 1:
+                return convolve(self, input.unsqueeze(0), w).squeeze(0)
+        return super().forward(input)
 
 
 class Conv1d(Conv2d):

@@ -14,6 +14,8 @@ from stile.torch import _settings
 library = torch.library.Library("stile", "DEF")
 
 PLAIN_TENSORS = (Tensor, torch.nn.Parameter)
+# Results follow their inputs' strides, so a compiler must pass inputs as it traced them.
+TAGS = (torch.Tag.pt2_compliant_tag, torch.Tag.needs_exact_strides)
 FLOATS = (torch.bfloat16, torch.float16, torch.float32)
 
 
@@ -33,6 +35,11 @@ def is_transformed() -> bool:
     if torch.compiler.is_dynamo_compiling():
         return False
     return bool(forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active())
+
+
+def is_lazy(x: Any) -> bool:
+    """A negated view, or zeros with no memory, as some of autograd's gradients are."""
+    return isinstance(x, Tensor) and (x.is_neg() or x._is_zerotensor())
 
 
 def wants_gradient(*tensors: Tensor | None) -> bool:
@@ -61,7 +68,7 @@ class Op:
 
     def __init__(self, schema: str, run: Callable[..., Any], fake: Callable[..., Any]) -> None:
         parameters, _, results = schema.rpartition(") -> ")
-        self.name = library.define(f'{parameters}, str context="") -> {results}', tags=[torch.Tag.pt2_compliant_tag])
+        self.name = library.define(f'{parameters}, str context="") -> {results}', tags=TAGS)
         self.overload = getattr(torch.ops.stile, self.name).default
         self.run = run
         self.save: Callable[..., None] = lambda ctx, inputs, output: None
@@ -72,9 +79,10 @@ class Op:
         self.tensor_places = tuple(
             place for place, argument in enumerate(arguments) if str(argument.type) in ("Tensor", "Optional[Tensor]")
         )
+        self.written = {place: argument.name for place, argument in enumerate(arguments) if argument.is_write}
         library.impl(self.name, self.run_dispatched, "CompositeExplicitAutograd")
         torch.library.register_fake(self.overload, lambda *given: fake(*self.complete(given)[:-1]), lib=library)
-        if not self.overload._schema.is_mutable:
+        if not self.written:
             torch.library.register_autograd(self.overload, self.differentiate, setup_context=self.record, lib=library)
         methods = {"forward": staticmethod(self.run_recorded), "backward": staticmethod(self.differentiate)}
         function: Any = type(f"Stile{self.name.title().replace('_', '')}", (torch.autograd.Function,), methods)
@@ -87,21 +95,29 @@ class Op:
 
     def __call__(self, *arguments: Any) -> Any:
         """Takes all arguments but `context`. Skips the dispatcher where it can, as that costs more than a launch."""
+        if self.written:
+            self.refuse_unrecorded_writes(arguments)
         if torch.compiler.is_dynamo_compiling():
             # With no backward pass the caller's own Context is in force when the graph runs, and needs no new graph.
             return self.dispatch(arguments, _settings.as_text if torch.is_grad_enabled() else "")
         if forward_ad._current_level >= 0:
             self.refuse_tangents(arguments)
-        recorded = False
+        recorded, is_recording = False, torch.is_grad_enabled()
         for place in self.tensor_places:
             tensor = arguments[place]
             if tensor is not None:
                 if type(tensor) not in PLAIN_TENSORS or tensor.is_meta:
                     return self.dispatch(arguments, _settings.as_text)
-                recorded = recorded or tensor.requires_grad
+                recorded = recorded or (is_recording and tensor.requires_grad)
         if is_watched():
             return self.dispatch(arguments, _settings.as_text)
-        return self.apply(*arguments) if recorded and torch.is_grad_enabled() else self.run(*arguments)
+        try:
+            return self.apply(*arguments) if recorded else self.run(*arguments)
+        except stile.InvalidArgument:
+            # They are too rare to look for in every call. The dispatcher gives them memory.
+            if not any(map(is_lazy, arguments)):
+                raise
+        return self.dispatch(arguments, _settings.as_text)
 
     def dispatch(self, arguments: Sequence[Any], context: str) -> Any:
         if any(type(argument).__name__ == "DTensor" for argument in arguments):
@@ -114,6 +130,7 @@ class Op:
 
     def run_dispatched(self, *given: Any) -> Any:
         *arguments, context = self.complete(given)
+        self.refuse_unrecorded_writes(arguments)
         with torch.no_grad(), _settings.applied(_settings.from_text(context)):
             return self.run(*arguments)
 
@@ -140,6 +157,14 @@ class Op:
         """PyTorch would take a custom op's derivative to be zero."""
         if any(isinstance(x, Tensor) and forward_ad.unpack_dual(x).tangent is not None for x in arguments):
             raise stile.InvalidArgument(f"{self.name} has no forward-mode derivative; use backward(), or PyTorch's op")
+
+    def refuse_unrecorded_writes(self, arguments: Sequence[Any]) -> None:
+        """Autograd cannot follow a custom op's write, and would give the gradient of the old values."""
+        for place, name in self.written.items():
+            if wants_gradient(arguments[place]):
+                raise stile.InvalidArgument(
+                    f"{self.name}: {name} requires a gradient; detach() it, or use torch.no_grad()"
+                )
 
     def refuse_gradient(self, ctx: Any, *grads: Any) -> Sequence[Any]:
         raise stile.InvalidArgument(f"{self.name} has no gradient; detach() its inputs, or use torch.no_grad()")

@@ -46,8 +46,11 @@ def fake_adaptive(x: Tensor, size: Any) -> Tensor:
 
 
 def run_batch_norm(x: Tensor, mean: Tensor, var: Tensor, w: Any, bias: Any, *rest: Any) -> Tensor:
-    options = dict(zip(("residual", "eps", "activation", "residual_first"), rest, strict=True))
-    return stile.batch_norm(x, mean, var, w, bias, **options, out=torch.empty_like(x))
+    residual, eps, activation, first = rest
+    out = torch.empty_like(x)
+    return stile.batch_norm(
+        x, mean, var, w, bias, eps=eps, activation=activation, residual=residual, residual_first=first, out=out
+    )
 
 
 WINDOW = "Tensor x, int[2] kernel_size, int[2] stride, int[2] padding, bool ceil_mode"

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from stile.torch._layer import Layer, is_served
 from stile.torch._lookup import embedding
-from stile.torch._op import PLAIN_TENSORS, wants_gradient
+from stile.torch._op import FLOATS, PLAIN_TENSORS, wants_gradient
 from stile.torch._pooling import adaptive_avg_pool2d, avg_pool2d, batch_norm, max_pool2d
 
 
@@ -68,8 +68,10 @@ class BatchNorm2d(Layer):
 
     def forward(self, input: Tensor) -> Tensor:
         vectors = self.running_mean, self.running_var, self.weight, self.bias
-        is_mixed = len({vector.dtype for vector in vectors if vector is not None}) > 1
-        if self.training or is_mixed or not is_served(self.running_mean) or not is_for_inference(input, *vectors):
+        if self.training or vectors[0] is None or not is_for_inference(input, *vectors):
+            return super().forward(input)
+        dtypes = {vector.dtype for vector in vectors if vector is not None}
+        if len(dtypes) > 1 or dtypes.pop() not in FLOATS:
             return super().forward(input)
         return batch_norm(input, *vectors, eps=self.eps)
 

@@ -64,6 +64,17 @@ DeviceInfo named_card(std::string_view name) {
   fail<InvalidArgument>("card is '{}'; the cards are {}", name, fmt::join(card_names(), ", "));
 }
 
+DeviceInfo ops::with_capability(DeviceInfo card, int compute_capability) {
+  if (compute_capability == card.compute_capability) return card;
+  card.name = text("sm_{}", compute_capability);
+  card.compute_capability = compute_capability;
+  // The table is in order of generation, so the last that matches is the nearest.
+  for (const Specification& known : cards) {
+    if (known.compute_capability <= compute_capability) card.shared_bytes_per_block = known.shared_kib_per_block << 10;
+  }
+  return card;
+}
+
 std::optional<double> ops::roofline_microseconds(const DeviceInfo& card, const Plan::Choice& choice) {
   const auto* found = std::ranges::find(cards, card.name, &Specification::full_name);
   if (found == cards.end()) return std::nullopt;

@@ -7,6 +7,9 @@
 
 namespace stile::ops {
 
+// `card`, as if it were of another generation.
+DeviceInfo with_capability(DeviceInfo card, int compute_capability);
+
 // None for a card that is not among them.
 std::optional<double> roofline_microseconds(const DeviceInfo& card, const Plan::Choice& choice);
 

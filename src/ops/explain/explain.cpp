@@ -6,6 +6,7 @@
 #include <sstream>
 
 #include "ops/explain/cards.hpp"
+#include "stile/detail/sample_call.hpp"
 #include "stile/error.hpp"
 #include "support/text.hpp"
 
@@ -64,32 +65,32 @@ std::optional<double> Explanation::roofline_microseconds(const Plan::Choice& cho
   return ops::roofline_microseconds(plan.card.value(), choice);
 }
 
-std::string Explanation::to_string() const {
+std::string Explanation::text() const {
   const DeviceInfo& card = plan.card.value();
   std::string lines =
-      text("{}: compute capability {:.1f}, {} SMs\n", card.name, card.compute_capability / 10.0, card.sm_count);
+      stile::text("{}: compute capability {:.1f}, {} SMs\n", card.name, card.compute_capability / 10.0, card.sm_count);
   if (plan.choices.empty()) lines += "no op has anything to do\n";
   for (const Plan::Choice& choice : plan.choices) {
-    lines += text("{}: {}\n", choice.op, choice.operands);
+    lines += stile::text("{}: {}\n", choice.op, choice.operands);
     for (const Plan::Verdict& verdict : choice.verdicts) {
-      lines += text("  {:9} {}{}{}\n", verdict.backend, outcome_of(verdict, choice),
-                    verdict.refusal.empty() ? "" : ": ", verdict.refusal);
+      lines += stile::text("  {:9} {}{}{}\n", verdict.backend, outcome_of(verdict, choice),
+                           verdict.refusal.empty() ? "" : ": ", verdict.refusal);
     }
     if (choice.backend.empty()) lines += "  no backend serves this call\n";
-    if (!choice.config.empty()) lines += text("  config: {}\n", choice.config);
-    lines += text("  cost: {}\n", cost_of(choice, roofline_microseconds(choice)));
+    if (!choice.config.empty()) lines += stile::text("  config: {}\n", choice.config);
+    lines += stile::text("  cost: {}\n", cost_of(choice, roofline_microseconds(choice)));
     for (const Plan::Launch& launch : launches_of(plan, choice)) {
       const LaunchConfig& config = launch.config;
-      lines += text("  launch {}: grid {}, block {}, cluster {}, {} bytes of shared memory\n", launch.kernel,
-                    stile::to_string(config.grid), stile::to_string(config.block), stile::to_string(config.cluster),
-                    config.shared_bytes);
-      if (const std::string fields = config_of(launch); !fields.empty()) lines += text("    {}\n", fields);
+      lines +=
+          stile::text("  launch {}: grid {}, block {}, cluster {}, {} bytes of shared memory\n", launch.kernel,
+                      to_string(config.grid), to_string(config.block), to_string(config.cluster), config.shared_bytes);
+      if (const std::string fields = config_of(launch); !fields.empty()) lines += stile::text("    {}\n", fields);
     }
   }
-  return lines + text("workspace: {} bytes\n", plan.workspace_bytes);
+  return lines + stile::text("workspace: {} bytes\n", plan.workspace_bytes);
 }
 
-std::string Explanation::to_json() const {
+std::string Explanation::json() const {
   Json calls = Json::array();
   for (const Plan::Choice& choice : plan.choices) {
     Json verdicts = Json::array(), launches = Json::array();
@@ -139,8 +140,8 @@ Explanation explain(const std::function<void(const Context&)>& calls, std::strin
 
 Explanation explain(const SampleCall& call, std::string_view card, const Context& context) {
   const auto calls = [&](const Context& planning) {
-    if (!plan_sample(call, planning))
-      fail<InvalidArgument>("explain: op is '{}'; give one of {}", call.op, sample_usage());
+    if (!detail::plan_sample(call, planning))
+      fail<InvalidArgument>("explain: op is '{}'; give one of {}", call.op, detail::sample_usage());
   };
   return explain(calls, card, context);
 }

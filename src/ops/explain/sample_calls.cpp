@@ -4,6 +4,7 @@
 
 #include "stile/attention_backward.hpp"
 #include "stile/conv.hpp"
+#include "stile/detail/sample_call.hpp"
 #include "stile/error.hpp"
 #include "stile/lookup.hpp"
 #include "stile/matmul.hpp"
@@ -11,7 +12,6 @@
 #include "stile/pooling.hpp"
 #include "stile/quantize.hpp"
 #include "stile/rowwise.hpp"
-#include "stile/sample_call.hpp"
 #include "support/text.hpp"
 
 namespace stile {
@@ -58,8 +58,7 @@ void call_grouped(const SampleCall& call, DType dtype, const Context& context) {
 
 void call_quantize(const SampleCall& call, DType dtype, const Context& context) {
   const auto [m, k] = sizes_of<2>(call);
-  quantize(dense(dtype, {m, k}), dense(DType::float8_e4m3fn, {m, k}), dense(DType::float32, {m, 1}), ScalePer::row,
-           context);
+  quantize(dense(dtype, {m, k}), dense(DType::float8_e4m3fn, {m, k}), dense(DType::float32, {m, 1}), {}, context);
 }
 
 void call_attention(const SampleCall& call, DType dtype, const Context& context) {
@@ -148,8 +147,8 @@ void call_batch_norm(const SampleCall& call, DType dtype, const Context& context
 
 void call_gated(const SampleCall& call, DType dtype, const Context& context) {
   const TensorView any = dense(dtype, Dims(call.sizes));
-  const GatedOptions options =
-      call.activation == "none" ? GatedOptions{} : GatedOptions{parse_activation(call.activation)};
+  const GatedActivationOptions options =
+      call.activation == "none" ? GatedActivationOptions{} : GatedActivationOptions{parse_activation(call.activation)};
   if (call.op == "gated_activation") return gated_activation(any, any, any, options, context);
   gated_activation_backward(any, any, {any, any, any}, options, context);
 }
@@ -227,13 +226,13 @@ std::vector<std::string> op_names() {
   return names;
 }
 
-std::string sample_usage() {
+std::string detail::sample_usage() {
   std::string usage;
   for (const Sample& sample : samples) usage += text("{}{} {}", usage.empty() ? "" : ", ", sample.op, sample.sizes);
   return usage;
 }
 
-bool plan_sample(const SampleCall& call, const Context& context) {
+bool detail::plan_sample(const SampleCall& call, const Context& context) {
   const std::string_view op = call.op == "gemm" ? "matmul" : std::string_view(call.op);
   const auto* sample = std::ranges::find(samples, op, &Sample::op);
   if (sample == samples.end()) return false;

@@ -49,7 +49,7 @@ struct Case {
 
 // Both take a dense row-major array.
 template <class T, ThreadValueLayout P>
-__device__ RegisterTile<T, P> in_registers(const void* array) {
+__device__ auto in_registers(const void* array) {
   RegisterTile<T, P> tile{};
 #pragma unroll
   for (int value = 0; value < tile.values; ++value) {
@@ -59,7 +59,7 @@ __device__ RegisterTile<T, P> in_registers(const void* array) {
 }
 
 template <class T, SwizzledLayout L>
-__device__ SharedTensor<T, L> in_shared(SharedArena& arena, const void* array) {
+__device__ auto in_shared(SharedArena& arena, const void* array) {
   const auto tile = arena.take<SharedTensor<T, L>>();
 #pragma unroll 1
   for (int i = threadIdx.x; i < tile.rows * tile.columns; i += blockDim.x) {

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import string
 import struct
 import subprocess
 
@@ -41,6 +42,13 @@ def test_each_mistake_is_refused_in_words(cli, tmp_path):
     result = cli("inspect", source)
     assert result.returncode == 2
     assert [words for words in MISTAKES.values() if words not in result.stderr] == []
+
+
+def test_a_user_may_define_macros_of_one_letter():
+    source = "".join(f'#include "{header}"\n' for header in HEADERS if header.startswith("stile/device/"))
+    source += 'extern "C" __global__ void sizes(int* out) { *out = M * N * K; }'
+    letters = string.ascii_uppercase.replace("T", "")  # NVRTC's own header uses it
+    assert "125" in stile.compile_to_ptx(source, options=[f"-D{letter}=5" for letter in letters])
 
 
 @pytest.fixture

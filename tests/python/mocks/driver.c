@@ -4,15 +4,28 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { max_threads = 0, sm_count = 16, l2_bytes = 38, major = 75, shared_bytes = 97 };
 
+// Allocations, loads and launches fail with this status. Tests set it.
+int mock_status;
+
 static float milliseconds;
+static pid_t owner;
+
+// A forked child must not call the driver.
+static int status(void) { return getpid() == owner ? mock_status : (abort(), 0); }
+
+int cuInit(void) { return owner = getpid(), 0; }
+int cuStreamDestroy_v2(void) { return status(); }
+int cuStreamSynchronize(void) { return status(); }
+int cuGetErrorName(void) { return 1; }
 
 int cuDriverGetVersion(int* version) { return *version = 13000, 0; }
 int cuDeviceGetCount(int* count) { return *count = 1, 0; }
 int cuDeviceGetName(char* name, int room, int card) { return snprintf(name, room, "Mock H100"), 0; }
-int cuMemAlloc_v2(void** address, size_t bytes) { return posix_memalign(address, 256, bytes); }
+int cuMemAlloc_v2(void** address, size_t bytes) { return status() ? status() : posix_memalign(address, 256, bytes); }
 int cuMemcpyHtoD_v2(void* to, const void* from, size_t bytes) { return memcpy(to, from, bytes), 0; }
 int cuMemcpyDtoH_v2(void* to, const void* from, size_t bytes) { return memcpy(to, from, bytes), 0; }
 int cuMemsetD8_v2(void* to, unsigned char value, size_t bytes) { return memset(to, value, bytes), 0; }
@@ -26,7 +39,7 @@ int cuDeviceGetAttribute(int* value, int which) {
 }
 
 int cuLibraryLoadData(void** library, const void* cubin) {
-  if (!getenv("MOCK_CUBIN_BYTES")) return 0;
+  if (!getenv("MOCK_CUBIN_BYTES")) return status();
   FILE* file = fopen("loaded.cubin", "wb");
   fwrite(cubin, 1, strtoul(getenv("MOCK_CUBIN_BYTES"), NULL, 10), file);
   return fclose(file);
@@ -34,5 +47,5 @@ int cuLibraryLoadData(void** library, const void* cubin) {
 
 int cuLaunchKernelEx(const void* launch, void* kernel, int*** arguments) {
   milliseconds = 2e-3f + 1e-6f * (**arguments[0] + rand() % 200);
-  return 0;
+  return status();
 }

@@ -34,7 +34,7 @@ SAME(STILE_COMPUTE_32F_FAST_TF32, CUBLAS_COMPUTE_32F_FAST_TF32);
 
 // What the tests read.
 void* mock_last_stream;
-int mock_synchronizations, mock_last_compute, mock_next_status;
+int mock_context_id, mock_synchronizations, mock_last_compute, mock_next_status;
 
 // ---- The driver
 
@@ -55,6 +55,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute which, CUdevice dev
 }
 CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) { return *context = (CUcontext)1, 0; }
 CUresult cuCtxGetCurrent(CUcontext* context) { return *context = (CUcontext)(size_t)(contexts > 0), 0; }
+CUresult cuCtxGetId(CUcontext context, unsigned long long* id) { return *id = mock_context_id, contexts == 0; }
 CUresult cuCtxGetDevice(CUdevice* device) { return *device = 0, 0; }
 CUresult cuCtxPushCurrent(CUcontext context) { return ++contexts, 0; }
 CUresult cuCtxPopCurrent(CUcontext* context) { return --contexts, 0; }
@@ -166,7 +167,9 @@ typedef struct {
   uint64_t workspace;
 } Preference;
 
-cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) { return *handle = (cublasLtHandle_t)1, contexts == 0; }
+cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) {
+  return *handle = (cublasLtHandle_t)(mock_context_id + 1L), contexts == 0;
+}
 const char* cublasLtGetStatusString(cublasStatus_t status) { return "the mock was told to fail"; }
 cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDataType type, uint64_t rows,
                                           uint64_t columns, int64_t pitch) {
@@ -238,6 +241,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t give
   const void* addresses[] = {a, b, c, d};
   const Preference* promised = (const Preference*)algorithm;
   assert(contexts > 0 && workspace && workspace_bytes >= promised->workspace && layouts[2]->type == out->type);
+  assert((long)handle == mock_context_id + 1L && (c != d || c_layout == d_layout));
   assert(promised->reductions == CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
   for (int i = 0; i < 4; ++i) {
     assert((size_t)addresses[i] % promised->alignments[i] == 0 && layouts[i]->batches == out->batches &&

@@ -8,7 +8,7 @@
 #include "stile/context.hpp"
 #include "stile/dtype.hpp"
 
-namespace stile {
+namespace stile::detail {
 
 struct GemmBenchmark {
   std::int64_t m = 0, n = 0, k = 0;
@@ -26,4 +26,4 @@ struct GemmTimes {
 // Checks a sample of Stile's result against float64 first. The context's stream is not used.
 GemmTimes bench_gemm(Device card, const GemmBenchmark& problem, const Context& context = {});
 
-}  // namespace stile
+}  // namespace stile::detail

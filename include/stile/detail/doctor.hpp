@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-namespace stile {
+namespace stile::detail {
 
 struct Diagnosis {
   std::string part;  // "driver", "NVRTC", "cuda:0"
@@ -18,4 +18,4 @@ struct Diagnosis {
 // changes no setting. In production it leaves out the compilers and the kernel.
 std::vector<Diagnosis> diagnose();
 
-}  // namespace stile
+}  // namespace stile::detail
