@@ -14,7 +14,7 @@ def normal(*shape: int) -> torch.Tensor:
 
 def compare(label: str, oblivious: Callable[[], torch.Tensor], leaky: Callable[[], torch.Tensor]) -> None:
     def private(_: int) -> torch.Tensor:
-        with stile.Context(private=True):
+        with stile.Context(private_mode=True):
             return oblivious()
 
     require_close(private(0), leaky(), 0.02)

@@ -4,18 +4,29 @@ import argparse
 import statistics
 from pathlib import Path
 
+import report
 from suite import known_groups, read_suite
-from timing import Contender, measure
+from timing import Case, Contender, measure
 
 import stile
+
+RUNS = 3
 
 
 def in_private(contender: Contender) -> Contender:
     def run(input_set: int) -> object:
-        with stile.Context(private=True):
+        with stile.Context(private_mode=True):
             return contender(input_set)
 
     return run
+
+
+def time_ratios(case: Case) -> list[float]:
+    with stile.Context(private_mode=True):
+        case.check()
+    usual = case.contenders["stile"]
+    runs = [measure({"usual": usual, "private": in_private(usual)}, case.input_sets, rounds=2) for _ in range(RUNS)]
+    return [times["private"] / times["usual"] for times in runs]
 
 
 def main() -> None:
@@ -25,16 +36,13 @@ def main() -> None:
     options = parser.parse_args()
     makers, specs = known_groups(), read_suite(options.suite)
     for group in options.groups:
-        ratios = []
+        problems = []
         for spec in (spec for spec in specs if spec["group"] == group):
-            case = makers[group](spec)
-            with stile.Context(private=True):
-                case.check()
-            usual = case.contenders["stile"]
-            times = measure({"usual": usual, "private": in_private(usual)}, case.input_sets, rounds=3)
-            ratios.append(times["private"] / times["usual"])
-            print(f"{spec}: {ratios[-1] - 1:+.1%}", flush=True)
-        print(f"{group}: private mode takes {statistics.geometric_mean(ratios) - 1:+.1%} more time\n")
+            problems.append(time_ratios(makers[group](spec)))
+            print(f"{report.label(spec)}: {statistics.median(problems[-1]) - 1:+.1%}", flush=True)
+        runs = [statistics.geometric_mean(run) - 1 for run in zip(*problems, strict=True)]
+        each = ", ".join(f"{run:+.1%}" for run in runs)
+        print(f"{group}: private mode takes {statistics.median(runs):+.1%} more time (the median of {each})\n")
 
 
 if __name__ == "__main__":

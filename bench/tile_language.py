@@ -146,14 +146,17 @@ def speeds(functions: dict[str, Any], make: Callable[[], list[Any]]) -> dict[str
     return measure({name: lambda i, f=f: f(*sets[i]) for name, f in functions.items()}, len(sets), rounds=3)
 
 
-def launch_microseconds(modules: Modules) -> float:
-    """Host time of a warm launch of the add kernel, without its autotuner."""
-    kernel, x = modules["add"].add_kernel.fn, torch.zeros(1024, device="cuda")
-    batches = []
-    for _ in range(20):
-        batches.append(seconds(lambda: [kernel[(1,)](x, x, x, 1024, BLOCK=1024) for _ in range(200)]) / 200)
-        torch.cuda.synchronize()
-    return 1e6 * statistics.median(batches)
+def launch_microseconds(languages: dict[str, Modules]) -> dict[str, float]:
+    """Host time of a warm launch of the add kernel, without its autotuner. The languages take turns."""
+    x = torch.zeros(1024, device="cuda")
+    batches: dict[str, list[float]] = {language: [] for language in languages}
+    for _ in range(60):
+        for language, modules in languages.items():
+            kernel = modules["add"].add_kernel.fn
+            spent = seconds(lambda k=kernel: [k[(1,)](x, x, x, 1024, BLOCK=1024) for _ in range(200)])
+            batches[language].append(spent / 200)
+            torch.cuda.synchronize()
+    return {language: 1e6 * statistics.median(times) for language, times in batches.items()}
 
 
 class CompileOnly:
@@ -208,8 +211,8 @@ def compare_speeds(languages: dict[str, Modules], only: list[str]) -> None:
         ratios.append(times["triton"] / times["stile"])
         print(f"| {name} | {times['stile']:.1f} | {times['triton']:.1f} | {ratios[-1]:.2f} |", flush=True)
     print(f"\nGeometric mean: {math.prod(ratios) ** (1 / len(ratios)):.2f}")
-    for language, modules in languages.items():
-        print(f"A warm launch under {language}: {launch_microseconds(modules):.1f} µs")
+    for language, microseconds in launch_microseconds(languages).items():
+        print(f"A warm launch under {language}: {microseconds:.1f} µs")
 
 
 def main() -> None:
