@@ -28,7 +28,7 @@ void check_pair(std::string_view name, const Conv2dOptions::Pair& pair, int leas
 void check_types(std::span<const Operand> operands) {
   for (const Operand& operand : operands) {
     const DType dtype = operand.view->dtype;
-    if (!ops::is_usual_float(dtype) && dtype != DType::float64) {
+    if (!is_usual_float(dtype) && dtype != DType::float64) {
       fail<InvalidArgument>("conv2d: {} is {}; convert it to bfloat16, float16 or float32", operand.name,
                             name_of(dtype));
     }
@@ -44,7 +44,7 @@ void check_sizes(const Dims& w, const Dims& out) {
     fail<InvalidArgument>("conv2d: out has shape {}; a call can have fewer than 2^31 pixels, so split the batch",
                           to_string(out));
   }
-  if (product(ops::round_up(w[1], 64), w[2], w[3]) > longest_axis) {
+  if (product(round_up(w[1], 64), w[2], w[3]) > longest_axis) {
     fail<InvalidArgument>("conv2d: w has shape {}; a filter can have at most 2^30 weights", to_string(w));
   }
 }

@@ -31,10 +31,10 @@ struct QuantizeProblem {
 };
 
 void check_quantized_types(const TensorView& x, const TensorView& out, const TensorView& scales) {
-  if (!ops::is_usual_float(x.dtype)) {
+  if (!is_usual_float(x.dtype)) {
     fail<InvalidArgument>("quantize: x is {}; convert it to bfloat16, float16 or float32", name_of(x.dtype));
   }
-  if (!ops::is_fp8(out.dtype) && out.dtype != DType::int8) {
+  if (!is_fp8(out.dtype) && out.dtype != DType::int8) {
     fail<InvalidArgument>("quantize: out is {}; it must be float8_e4m3fn, float8_e5m2 or int8", name_of(out.dtype));
   }
   if (scales.dtype != DType::float32) {
@@ -88,7 +88,7 @@ Matrix along_rows(const Matrix& x, const GemmShape& shape, ops::Call& call) {
 }
 
 std::string portable_refusal(const QuantizeProblem& problem, const DeviceInfo& card) {
-  return ops::portable_card_refusal(card, ops::is_fp8(problem.out.dtype));
+  return ops::portable_card_refusal(card, is_fp8(problem.out.dtype));
 }
 
 void run_passes(const QuantizeProblem& problem, ops::Call& call) {
@@ -132,8 +132,8 @@ Dims scales_shape(const Dims& x, ScalePer per) {
   const int rows = x.rank() - 2, columns = x.rank() - 1;
   Dims shape = x;
   for (int axis = 0; axis < x.rank() && per == ScalePer::tensor; ++axis) shape[axis] = 1;
-  if (per == ScalePer::block_128x128) shape[rows] = ops::ceil_div(x[rows], scale_block);
-  shape[columns] = per == ScalePer::tensor || per == ScalePer::row ? 1 : ops::ceil_div(x[columns], scale_block);
+  if (per == ScalePer::block_128x128) shape[rows] = ceil_div(x[rows], scale_block);
+  shape[columns] = per == ScalePer::tensor || per == ScalePer::row ? 1 : ceil_div(x[columns], scale_block);
   return shape;
 }
 

@@ -77,7 +77,7 @@ class Rows {
   static constexpr int most_tensors = 6;
 
   void add(std::string_view name, const TensorView& view, Slot& slot, Operand::Role role) {
-    if (!ops::is_usual_float(view.dtype) && problem_.type_refusal.empty()) {
+    if (!is_usual_float(view.dtype) && problem_.type_refusal.empty()) {
       problem_.type_refusal = text("{} is {}; it must be bfloat16, float16 or float32", name, name_of(view.dtype));
     }
     if (&slot == &problem_.tensors[row_slot::out]) out_ = count_;

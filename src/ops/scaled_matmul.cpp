@@ -9,10 +9,10 @@ namespace {
 
 using ops::Axes;
 
-std::int64_t blocks_of(std::int64_t extent) { return ops::ceil_div(extent, GemmConfig::scale_block); }
+std::int64_t blocks_of(std::int64_t extent) { return ceil_div(extent, GemmConfig::scale_block); }
 
 void require_scalable(std::string_view op, const TensorView& a, const TensorView& scale_a, const TensorView& scale_b) {
-  if (!ops::is_fp8(a.dtype) && a.dtype != DType::int8) {
+  if (!is_fp8(a.dtype) && a.dtype != DType::int8) {
     fail<InvalidArgument>("{}: a is {}; scales go with FP8 or int8 operands", op, name_of(a.dtype));
   }
   if (scale_a.dtype != DType::float32 || scale_b.dtype != DType::float32) {
@@ -35,7 +35,7 @@ void scale_groups(ops::Product& product, const TensorView& a, const TensorView& 
   const bool by_rows = b.rank() == 3;
   const Dims per_row = by_rows ? Dims{m} : Dims{groups, m}, per_column{groups, n};
   const Dims a_blocks{m, blocks_of(k)}, b_blocks{groups, blocks_of(k), blocks_of(n)};
-  const bool takes_blocks = by_rows && ops::is_fp8(a.dtype);
+  const bool takes_blocks = by_rows && is_fp8(a.dtype);
   if (scale_a.shape == per_row && scale_b.shape == per_column) {
     scale_result(product, scale_a, Axes::of(scale_a).with_unit_axis(0), scale_b, Axes::of(scale_b).with_unit_axis(1));
   } else if (takes_blocks && scale_a.shape == a_blocks && scale_b.shape == b_blocks) {
@@ -73,7 +73,7 @@ void scaled_matmul(const TensorView& a, const TensorView& b, const TensorView& s
   };
   if (fits(scale_a, per_row) && fits(scale_b, per_column)) {
     scale_result(product, scale_a, Axes::of(scale_a), scale_b, Axes::of(scale_b));
-  } else if (ops::is_fp8(a.dtype) && scale_a.shape == a_blocks && scale_b.shape == b_blocks) {
+  } else if (is_fp8(a.dtype) && scale_a.shape == a_blocks && scale_b.shape == b_blocks) {
     product.set_block_scales(scale_a, Axes::of(scale_a), scale_b, Axes::of(scale_b).transposed());
   } else {
     fail<InvalidArgument>(

@@ -6,18 +6,10 @@
 #include <string_view>
 
 #include "stile/tensor_view.hpp"
+#include "support/dtype_kinds.hpp"
+#include "support/rounding.hpp"
 
 namespace stile::ops {
-
-constexpr bool is_fp8(DType dtype) { return dtype == DType::float8_e4m3fn || dtype == DType::float8_e5m2; }
-
-// The types that kernels widen to float32, and round results to.
-constexpr bool is_usual_float(DType dtype) {
-  return dtype == DType::bfloat16 || dtype == DType::float16 || dtype == DType::float32;
-}
-
-constexpr std::int64_t ceil_div(std::int64_t length, std::int64_t step) { return (length + step - 1) / step; }
-constexpr std::int64_t round_up(std::int64_t length, std::int64_t step) { return ceil_div(length, step) * step; }
 
 // Of the axis that has `later` axes after it. Missing axes have extent 1.
 std::int64_t extent_at(const Dims& shape, int later);

@@ -2,14 +2,12 @@
 #pragma once
 
 #include "stile/tile/compile.hpp"
+#include "support/rounding.hpp"
 
 namespace stile::tile {
 
 inline constexpr int warp_size = 32;
 inline constexpr int warpgroup_warps = 4;
-
-constexpr int divide_up(int a, int b) { return (a + b - 1) / b; }
-constexpr int round_up(int a, int b) { return divide_up(a, b) * b; }
 
 // The most that each thread of a block can have. An SM deals its registers out evenly to four warps at a time.
 constexpr int register_share(int threads) { return 65536 / round_up(threads, warpgroup_warps * warp_size) / 8 * 8; }

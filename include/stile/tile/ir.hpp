@@ -35,6 +35,7 @@ struct Type {
   int rank() const { return static_cast<int>(shape.size()); }
   int elements() const;
   int element_bytes() const { return is_pointer() ? 8 : size_of(element); }  // in memory
+  int bits() const { return is_bool() ? 1 : 8 * element_bytes(); }           // of one element
   bool is_scalar() const { return shape.empty(); }
   bool is_pointer() const { return kind == Kind::pointer; }
   bool is_bool() const { return kind == Kind::number && element == DType::boolean; }

@@ -101,7 +101,7 @@ void validate_pages(const TensorView& q, const PagedCache& cache, const std::opt
           "validate_pages: lengths[{}] is out of range; it must be from 0 to the {} that page_table can hold", request,
           shape.keys);
     }
-    for (int entry = 0; entry < ops::ceil_div(length, problem.paging.page_size); ++entry) {
+    for (int entry = 0; entry < ceil_div(length, problem.paging.page_size); ++entry) {
       const int page = table.at(request, entry);
       if (page >= 0 && page < problem.paging.pages) continue;
       fail<InvalidArgument>("validate_pages: page_table[{}, {}] is out of range; it must name one of the {} pages",

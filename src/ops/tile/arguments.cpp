@@ -4,6 +4,7 @@
 
 #include "stile/error.hpp"
 #include "support/text.hpp"
+#include "tile/ir/kinds.hpp"
 #include "tile/ir/real_bits.hpp"
 
 namespace stile::ops {
@@ -50,10 +51,10 @@ struct Packer {
       wide = true;
       reach = {0, 1};
     }
-    const int bits = type.is_bool() ? 1 : 8 * type.element_bytes();
-    const std::uint64_t most = ~std::uint64_t{0} >> (64 - bits + (type.is_signed() ? 1 : 0));
-    const std::int64_t least = type.is_signed() ? -static_cast<std::int64_t>(most) - 1 : 0;
-    if (std::cmp_less(value, least) || std::cmp_greater(value, most)) refuse(std::to_string(value));
+    if (std::cmp_less(value, least_of(type)) ||
+        std::cmp_greater(value, static_cast<std::uint64_t>(greatest_of(type)))) {
+      refuse(std::to_string(value));
+    }
     return static_cast<std::uint64_t>(value);
   }
 };

@@ -3,18 +3,19 @@
 #include <algorithm>
 #include <limits>
 
+#include "tile/ir/kinds.hpp"
+
 namespace stile::tile {
 namespace {
 
 // Of an op that commutes.
 std::optional<Operand> identity_of(const Op& op) {
   const Type& type = op.result()->type;
-  const int bits = 8 * size_of(type.element);
   const auto number = [&](double real, std::uint64_t whole) {
     return type.is_real() ? real_immediate(real, type.element)
                           : immediate(static_cast<std::int64_t>(whole), width_of(type));
   };
-  const std::uint64_t lowest = type.is_signed() ? ~std::uint64_t{0} << (bits - 1) : 0;
+  const std::uint64_t lowest = least_of(type);
   // Unless NaN propagates, it loses to everything.
   const double beyond = op.attributes.flag("propagate_nan") ? std::numeric_limits<double>::infinity()
                                                             : std::numeric_limits<double>::quiet_NaN();

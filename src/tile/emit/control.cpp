@@ -13,7 +13,7 @@ class Variables {
   Variables(Emitter& emitter, const Op& op) : emitter_(emitter), op_(op) {
     for (const Value* result : op.results) {
       const int values = emitter.distribution(result).values();
-      const int count = is_packed(result) ? (values * result->type.element_bytes() + 3) / 4 : values;
+      const int count = is_packed(result) ? ceil_div(values * result->type.element_bytes(), 4) : values;
       for (int i = 0; i < count; ++i)
         all.push_back(emitter.ptx.variable(is_packed(result) ? Width::b32 : width_of(result->type)));
       ends_.push_back(all.size());

@@ -112,7 +112,7 @@ int MemoryPlan::place_buffers(int limit) {
     std::ranges::sort(neighbours, {}, &Buffer::offset);
     for (const Buffer* other : neighbours) {
       if (buffer.offset + buffer.bytes <= other->offset) break;
-      buffer.offset = std::max(buffer.offset, round_up(other->offset + other->bytes, buffer.alignment));
+      buffer.offset = std::max<int>(buffer.offset, round_up(other->offset + other->bytes, buffer.alignment));
     }
     total = std::max(total, buffer.offset + buffer.bytes);
     ptx_.fill(buffer.line, text("mov.u32 $0, $shared+{}", buffer.offset));

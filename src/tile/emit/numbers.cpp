@@ -99,12 +99,12 @@ struct Converter {
   }
 
   Operands between_reals(const Operands& elements, DType from, DType to) const {
-    if (is_float8(from)) return run(float8_to_float16(elements, from), DType::float16, to);
-    if (from == DType::float32 && is_float8(to)) return narrow_to_float8(elements, to);
+    if (is_fp8(from)) return run(float8_to_float16(elements, from), DType::float16, to);
+    if (from == DType::float32 && is_fp8(to)) return narrow_to_float8(elements, to);
     if (from == DType::float32 && is_half(to)) return narrow_to_half(elements, to);
     if (from == DType::bfloat16 && to == DType::float32)
       return each(elements, [&](Operand x) { return widen_bfloat16(x); });
-    if (from == DType::bfloat16 || to == DType::bfloat16 || is_float8(to))
+    if (from == DType::bfloat16 || to == DType::bfloat16 || is_fp8(to))
       return through(DType::float32, elements, from, to);
     return plain(elements, size_of(to) < size_of(from) ? rounding : "", from, to);
   }
@@ -123,7 +123,7 @@ struct Converter {
       return each(elements, [&](Operand x) { return ptx.select(x, one, immediate(0, width)); });
     }
     if (source.is_real() && target.is_real()) return between_reals(elements, from, to);
-    if ((source.is_real() && size_of(from) < 4) || to == DType::bfloat16 || is_float8(to)) {
+    if ((source.is_real() && size_of(from) < 4) || to == DType::bfloat16 || is_fp8(to)) {
       return through(DType::float32, elements, from, to);
     }
     if (target.is_bool()) {

@@ -3,6 +3,7 @@
 #include <array>
 #include <bit>
 
+#include "support/rounding.hpp"
 #include "support/text.hpp"
 #include "tile/emit/ptx_state.hpp"
 
@@ -101,7 +102,7 @@ Operand Ptx::divide(Operand a, int b) {
   if (b == 1) return a;
   const std::int64_t limit = a.offset >= 0 && state_->limit_of(a) > 0 ? state_->limit_of(a) + a.offset : 0;
   if (limit > 0 && a.offset / b == (limit - 1) / b) return immediate(a.offset / b);
-  return bounded(quotient(a, b, false), (limit + b - 1) / b);
+  return bounded(quotient(a, b, false), ceil_div(limit, b));
 }
 
 Operand Ptx::remainder(Operand a, int b) {

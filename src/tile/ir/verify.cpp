@@ -85,7 +85,7 @@ void check_arithmetic(const OpCheck& c, std::size_t operands) {
   for (std::size_t i = 1; i < operands; ++i) c.that(c.operand(i) == type, "operands of one type");
   if (is_comparison(code)) return c.gives(type.with_element(DType::boolean));
   if (code >= bit_and && code <= bit_xor) {
-    c.that(type.is_integer() || type.is_bool(), "integers or bool");
+    c.that(is_whole(type), "integers or bool");
   } else if (code == shift_left || code == shift_right || code == multiply_high) {
     c.that(type.is_integer(), "integers");
   } else if (code == math) {

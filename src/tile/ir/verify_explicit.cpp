@@ -99,7 +99,7 @@ void check_mma(const OpCheck& c) {
   if (a.kind != Kind::number) check_shared(c, a);
   check_shared(c, b);
   if (c.op.operands.size() > 3) check_condition(c, 3);
-  c.that(a.element == b.element || (is_float8(a.element) && is_float8(b.element)), "a and b of one type");
+  c.that(a.element == b.element || (is_fp8(a.element) && is_fp8(b.element)), "a and b of one type");
   const DType wanted = loaded_type(b).is_real() ? DType::float32 : DType::int32;
   const bool has_instruction = sum.element == wanted && size_of(b.element) <= (wanted == DType::int32 ? 1 : 4);
   c.that(has_instruction || c.op.attributes.text("unit") == "fma",

@@ -1,5 +1,4 @@
 // Operators.
-#include "tile/ir/kinds.hpp"
 #include "tile/language/rules.hpp"
 
 namespace stile::tile::language {
@@ -9,7 +8,7 @@ namespace {
 Tile compute(Opcode code, Tiles operands, Attributes attributes = {}) {
   const Type narrow = operands[0].type();
   const bool divides = code == Opcode::divide || code == Opcode::remainder;
-  if (narrow.is_bool() || (narrow.is_real() && bits_of(narrow) < (divides ? 32 : 16))) {
+  if (narrow.is_bool() || (narrow.is_real() && narrow.bits() < (divides ? 32 : 16))) {
     for (Tile& operand : operands) operand = cast(operand, narrow.is_bool() ? DType::int32 : DType::float32);
     Tile wide = compute(code, operands, std::move(attributes));
     if (is_comparison(code)) return wide;
@@ -55,7 +54,7 @@ Tile extremum(Opcode code, const Tile& a, const Tile& b, bool propagate_nan) {
 Tile offset_by(const Tile& pointers, const Tile& offsets, bool backward) {
   if (!is_whole(offsets.type())) refuse("{} moves by integers, not by {}", describe(pointers), describe(offsets));
   Tile steps = offsets.type().is_bool() ? cast(offsets, DType::int32) : offsets;
-  if (backward) steps = -(steps.type().is_signed() && bits_of(steps.type()) >= 32 ? steps : cast(steps, DType::int64));
+  if (backward) steps = -(is_offset(steps.type()) ? steps : cast(steps, DType::int64));
   const Tiles operands = broadcast({pointers, steps});
   return make(Opcode::pointer_add, operands, operands[0].type());
 }
@@ -107,7 +106,7 @@ Tile operator>>(const Tile& a, const Tile& b) {
   const Type& type = operands[0].type();
   if (a.is_weak() || !a.type().is_signed() || type.is_signed()) return compute(Opcode::shift_right, operands);
   // A signed value shifts in its sign, even when the count makes the result unsigned.
-  const DType twin = integer_of(bits_of(type), true);
+  const DType twin = integer_of(type.bits(), true);
   return cast(cast(a, twin) >> cast(b, twin), type);
 }
 
@@ -136,7 +135,7 @@ Tile operator!(const Tile& x) { return ~cast(x, DType::boolean); }
 
 Tile multiply_high(const Tile& a, const Tile& b) {
   const Tiles operands = whole_operands("mulhi", strong(a), strong(b));
-  if (bits_of(operands[0].type()) < 32) refuse("mulhi takes 32 or 64 bits, not {}", describe(operands[0]));
+  if (operands[0].type().bits() < 32) refuse("mulhi takes 32 or 64 bits, not {}", describe(operands[0]));
   return compute(Opcode::multiply_high, operands);
 }
 

@@ -4,13 +4,6 @@
 namespace stile::tile::language {
 namespace {
 
-std::int64_t wrapped(std::int64_t number, const Type& type) {
-  if (type.is_bool()) return number != 0;
-  const int spare = 64 - bits_of(type);
-  const std::uint64_t high = static_cast<std::uint64_t>(number) << spare;
-  return type.is_signed() ? static_cast<std::int64_t>(high) >> spare : static_cast<std::int64_t>(high >> spare);
-}
-
 // A literal in another type, where the host can tell what the card would give. A weak real is rounded only once.
 MaybeTile folded(const Tile& x, const Type& to) {
   if (const auto* whole = std::get_if<std::int64_t>(x.literal())) {
@@ -31,7 +24,7 @@ MaybeTile folded(const Tile& x, const Type& to) {
 int category(const Type& type) { return type.is_bool() ? 0 : type.is_integer() ? 1 : 2; }
 
 DType common_integer(const Type& a, const Type& b) {
-  if (bits_of(a) != bits_of(b)) return bits_of(a) > bits_of(b) ? a.element : b.element;
+  if (a.bits() != b.bits()) return a.bits() > b.bits() ? a.element : b.element;
   return a.is_signed() ? b.element : a.element;
 }
 
@@ -94,19 +87,19 @@ Tile cast(const Tile& x, const Type& to, bool toward_zero) {
   const Type &from = x.type(), result = to.with_shape(x.shape());
   if (from == result) return strong(x);
   if (toward_zero) {
-    if (!from.is_real() || !to.is_real() || bits_of(to) >= bits_of(from)) {
+    if (!from.is_real() || !to.is_real() || to.bits() >= from.bits()) {
       refuse("a rounding mode is for casts to a narrower real type, not from {} to {}", describe(x), to_string(result));
     }
     return make(Opcode::convert, {x}, result, {{"toward_zero", 1}});
   }
   if (from.is_pointer() || to.is_pointer()) {
     if (from.is_real() || to.is_real()) refuse("{} cannot be cast to {}", describe(x), to_string(result));
-    if (!to.is_pointer() && bits_of(to) < 64) return cast(cast(x, DType::int64), to);
-    return make(Opcode::bitcast, {bits_of(from) < 64 ? cast(x, DType::uint64) : x}, result);
+    if (!to.is_pointer() && to.bits() < 64) return cast(cast(x, DType::int64), to);
+    return make(Opcode::bitcast, {from.bits() < 64 ? cast(x, DType::uint64) : x}, result);
   }
   if (const MaybeTile known = folded(x, to)) return *known;
   // float8 converts only to and from wider reals.
-  if ((is_float8(from) && (!to.is_real() || is_float8(to))) || (is_float8(to) && !from.is_real())) {
+  if ((holds_fp8(from) && (!to.is_real() || holds_fp8(to))) || (holds_fp8(to) && !from.is_real())) {
     return cast(cast(x, DType::float32), to);
   }
   return make(Opcode::convert, {x}, result);
@@ -116,9 +109,9 @@ Tile bitcast(const Tile& x, const Type& to) {
   check_plain("a bitcast", x);
   const Type result = to.with_shape(x.shape());
   if (x.type() == result || x.type().is_pointer() || to.is_pointer()) return cast(x, to);
-  if (bits_of(x.type()) != bits_of(to)) {
-    refuse("a bitcast keeps the size, but {} has {} bits and {} has {}", describe(x), bits_of(x.type()),
-           to_string(result), bits_of(to));
+  if (x.type().bits() != to.bits()) {
+    refuse("a bitcast keeps the size, but {} has {} bits and {} has {}", describe(x), x.type().bits(),
+           to_string(result), to.bits());
   }
   return x.type().is_integer() && to.is_integer() ? cast(x, to) : make(Opcode::bitcast, {x}, result);
 }
@@ -129,7 +122,7 @@ std::pair<Tile, Tile> promote(std::string_view operation, const Tile& a, const T
   }
   Type type{common_type(operation, a, b, division)};
   // A quotient of 16-bit reals stays in the float32 in which the card computes it.
-  if (division && type.is_real() && bits_of(type) == 16 && !(is_float8(a.type()) && is_float8(b.type())))
+  if (division && type.is_real() && type.bits() == 16 && !(holds_fp8(a.type()) && holds_fp8(b.type())))
     type.element = DType::float32;
   check_fits(operation, a, type);
   check_fits(operation, b, type);

@@ -28,13 +28,13 @@ Tiles assembly(std::string code, std::string constraints, const Tiles& arguments
 
 Tile declassify(const Tile& x) {
   const Type& type = x.type();
-  const int bits = std::max(bits_of(type), 32);
-  const Tile word = cast(bitcast(x, integer_of(bits_of(type), false)), integer_of(bits, false));
+  const int bits = std::max(type.bits(), 32);
+  const Tile word = cast(bitcast(x, integer_of(type.bits(), false)), integer_of(bits, false));
   // The audit knows this register by its name.
   const std::string code = text(
       "{{ .reg .b{0} stile_declassified; mov.b{0} stile_declassified, $1; mov.b{0} $0, stile_declassified; }}", bits);
   const Tile released = assembly(code, bits == 32 ? "=r,r" : "=l,l", {word}, {word.dtype()})[0];
-  return bitcast(cast(released, integer_of(bits_of(type), false)), type);
+  return bitcast(cast(released, integer_of(type.bits(), false)), type);
 }
 
 void print(std::string prefix, const Tiles& values, bool hex) {

@@ -13,7 +13,7 @@ DType sum_type(const Tile& a, const MaybeTile& accumulator, std::optional<DType>
   if (asked == DType::bfloat16) refuse("dot cannot sum in bfloat16; sum in float32, and cast the result");
   if (a.dtype() == DType::float64) return DType::float64;
   const bool half = (accumulator ? accumulator->dtype() : asked) == DType::float16;
-  return half && (a.dtype() == DType::float16 || is_float8(a.type())) ? DType::float16 : DType::float32;
+  return half && (a.dtype() == DType::float16 || holds_fp8(a.type())) ? DType::float16 : DType::float32;
 }
 
 // All axes before the last two become one.
@@ -60,7 +60,7 @@ Tile dot(const Tile& a, const Tile& b, const MaybeTile& accumulator, const DotOp
       !std::equal(a.shape().begin(), a.shape().end() - 2, b.shape().begin())) {
     refuse("dot takes [...,M,K] and [...,K,N], not {} and {}", describe(a), describe(b));
   }
-  const bool both_float8 = is_float8(a.type()) && is_float8(b.type());
+  const bool both_float8 = holds_fp8(a.type()) && holds_fp8(b.type());
   if (a.type().with_shape({}) != b.type().with_shape({}) && !both_float8) {
     refuse("dot takes operands of one type, not {} and {}; cast one of them", describe(a), describe(b));
   }

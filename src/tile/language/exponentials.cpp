@@ -12,14 +12,14 @@ using std::numbers::log2e;
 
 int fraction_bits(const Tile& x) { return is_double(x) ? 52 : 23; }
 int bias(const Tile& x) { return is_double(x) ? 1023 : 127; }
-Tile bits(const Tile& x) { return bitcast(x, integer_of(bits_of(x.type()), true)); }
+Tile bits(const Tile& x) { return bitcast(x, integer_of(x.type().bits(), true)); }
 
 // NaN stays.
 Tile limited(const Tile& x, double low, double high) { return where(x < low, low, where(x > high, high, x)); }
 
 // In the type of x, for an exponent within its normal range.
 Tile power_of_two(const Tile& x, const Tile& exponent) {
-  return bitcast(cast(exponent + bias(x), integer_of(bits_of(x.type()), true)) << fraction_bits(x), x.dtype());
+  return bitcast(cast(exponent + bias(x), integer_of(x.type().bits(), true)) << fraction_bits(x), x.dtype());
 }
 
 // x - count * unit, with the unit in two parts.
@@ -68,7 +68,7 @@ Parts split_real(const Tile& x, double least) {
 // `usual` where x is positive and finite.
 Tile with_log_limits(const Tile& x, const Tile& usual) {
   // As an unsigned number, whatever is negative, infinite or NaN is at least infinity.
-  const DType pattern = integer_of(bits_of(x.type()), false);
+  const DType pattern = integer_of(x.type().bits(), false);
   const Tile is_unusual = bitcast(x, pattern) >= bitcast(like(x, infinity), pattern);
   return where(x == 0, -infinity, where(is_unusual, fma(x, infinity, infinity), usual));
 }
@@ -95,7 +95,7 @@ Tile native(std::string_view function, const Tile& x) {
 Tile is_negative(const Tile& x) { return bits(x) < 0; }
 
 Tile copysign(const Tile& size, const Tile& sign) {
-  const std::int64_t rest = std::numeric_limits<std::int64_t>::max() >> (64 - bits_of(size.type()));
+  const std::int64_t rest = greatest_of({integer_of(size.type().bits(), true)});
   return bitcast((bits(size) & rest) | (bits(sign) & ~rest), size.dtype());
 }
 

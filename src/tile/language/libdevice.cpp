@@ -184,12 +184,12 @@ void add_rounded(Table& table, std::string_view suffix, std::string_view mode) {
 
 Tile word(const Tile& x) {
   if (!is_whole(x.type())) refuse("this function takes integers, not {}", describe(x));
-  return cast(x, bits_of(x.type()) == 64 ? int64 : int32);
+  return cast(x, x.type().bits() == 64 ? int64 : int32);
 }
 
 Tile of_bits(std::string_view name, const Tile& x, std::optional<DType> result = {}) {
   const Tile operand = word(x);
-  return instruction(text("{}.b{}", name, bits_of(operand.type())), {operand}, result.value_or(operand.dtype()));
+  return instruction(text("{}.b{}", name, operand.type().bits()), {operand}, result.value_or(operand.dtype()));
 }
 
 void add_bitwise(Table& table) {
@@ -205,7 +205,7 @@ void add_bitwise(Table& table) {
   table["mulhi"] = {2, [](X x) { return multiply_high(x[0], x[1]); }};
   table["umulhi"] = {2, [](X x) {
                        const auto [a, b] = promote("umulhi", strong(x[0]), strong(x[1]));
-                       const DType dtype = integer_of(bits_of(word(a).type()), false);
+                       const DType dtype = integer_of(word(a).type().bits(), false);
                        return cast(multiply_high(bitcast(a, dtype), bitcast(b, dtype)), a.dtype());
                      }};
   table["hadd"] = {2, [](X x) { return (x[0] & x[1]) + ((x[0] ^ x[1]) >> 1); }};

@@ -82,12 +82,12 @@ void check_atomic(std::string_view operation, DType dtype) {
 // Reals that are not negative are ordered as their signed bits are, and negative ones against their unsigned bits.
 Tile real_extremum(bool is_max, const Tiles& operands, const Ordering& ordering) {
   const auto as_integers = [&](bool is_signed, const Tile& mask) {
-    const DType dtype = integer_of(bits_of(operands[1].type()), is_signed);
+    const DType dtype = integer_of(operands[1].type().bits(), is_signed);
     const Tile old = atomic(is_max == is_signed ? "max" : "min", cast(operands[0], pointer_to(dtype)),
                             bitcast(operands[1], dtype), operands.size() > 2 ? mask & operands[2] : mask, ordering);
     return bitcast(old, operands[1].dtype());
   };
-  const Tile negative = bitcast(operands[1], integer_of(bits_of(operands[1].type()), true)) < 0;
+  const Tile negative = bitcast(operands[1], integer_of(operands[1].type().bits(), true)) < 0;
   const Tile old = as_integers(true, !negative);
   return where(negative, as_integers(false, negative), old);
 }

@@ -15,10 +15,10 @@ constexpr Constants narrow{{0xD2511F53, 0xCD9E8D57}, {0x9E3779B9, 0xBB67AE85}};
 constexpr Constants wide{{0xD2E7470EE14C6C93, 0xCA5A826395121157}, {0x9E3779B97F4A7C15, 0xBB67AE8584CAA73B}};
 
 int word_bits(std::string_view what, const Tile& x) {
-  if (!x.type().is_integer() || bits_of(x.type()) < 32) {
+  if (!x.type().is_integer() || x.type().bits() < 32) {
     refuse("{} must be integers of 32 or 64 bits, not {}", what, describe(x));
   }
-  return bits_of(x.type());
+  return x.type().bits();
 }
 
 }  // namespace
@@ -43,13 +43,13 @@ Quad philox(Quad counter, Tile key_low, Tile key_high, int rounds) {
 Quad philox(const Tile& seed, const Quad& counter, int rounds) {
   if (!is_whole(seed.type())) refuse("a seed must be an integer, not {}", describe(seed));
   const Tile key = cast(seed, DType::uint64);
-  return philox(counter, key, bits_of(counter[0].type()) == 32 ? key >> 32 : Tile(0), rounds);
+  return philox(counter, key, counter[0].type().bits() == 32 ? key >> 32 : Tile(0), rounds);
 }
 
 Quad random_bits(const Tile& seed, const Tile& offsets, int rounds) {
   if (!is_whole(offsets.type())) refuse("the offsets of random numbers are integers, not {}", describe(offsets));
   const Tile zero = cast(0, DType::uint32);
-  const Tile high = bits_of(offsets.type()) > 32 ? cast(offsets >> 32, DType::uint32) : zero;
+  const Tile high = offsets.type().bits() > 32 ? cast(offsets >> 32, DType::uint32) : zero;
   return philox(seed, {cast(offsets, DType::uint32), high, zero, zero}, rounds);
 }
 

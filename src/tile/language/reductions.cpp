@@ -57,11 +57,11 @@ Tile smaller(const Tile& a, const Tile& b) { return minimum(a, b); }
 
 Tile for_summing(const Tile& x, std::optional<DType> dtype) {
   if (dtype) return cast(x, *dtype);
-  return is_whole(x.type()) && bits_of(x.type()) < 32 ? cast(x, integer_of(32, x.type().is_signed())) : x;
+  return is_whole(x.type()) && x.type().bits() < 32 ? cast(x, integer_of(32, x.type().is_signed())) : x;
 }
 
 Tile for_comparing(const Tile& x) {
-  return bits_of(x.type()) < 32 ? cast(x, x.type().is_real() ? DType::float32 : DType::int32) : x;
+  return x.type().bits() < 32 ? cast(x, x.type().is_real() ? DType::float32 : DType::int32) : x;
 }
 
 Tile for_bits(std::string_view name, const Tile& x) {
@@ -153,7 +153,7 @@ Tile histogram(const Tile& x, int bins, const MaybeTile& mask) {
   if (x.rank() != 1 || !is_whole(x.type())) refuse("histogram takes integers on one axis, not {}", describe(x));
   if (bins < 1 || bins > max_elements) refuse("histogram cannot have {} bins", bins);
   Tile values =
-      bits_of(x.type()) < 64 ? cast(x, DType::int32) : cast(where((x >= 0) & (x < bins), x, bins), DType::int32);
+      x.type().bits() < 64 ? cast(x, DType::int32) : cast(where((x >= 0) & (x < bins), x, bins), DType::int32);
   if (mask) values = where(broadcast_to(*mask, x.shape()), values, -1);
   return make(Opcode::histogram, {values}, {DType::int32, {bins}});
 }

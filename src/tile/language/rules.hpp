@@ -3,6 +3,7 @@
 
 #include "stile/tile/language.hpp"
 #include "support/text.hpp"
+#include "tile/ir/kinds.hpp"
 
 namespace stile::tile::language {
 
@@ -21,9 +22,7 @@ Tiles tiles_of(const Values& values);
 // One op, exactly as given.
 Tile make(Opcode code, const Tiles& operands, Type type, Attributes attributes = {});
 
-inline int bits_of(const Type& type) { return type.is_bool() ? 1 : 8 * type.element_bytes(); }
-inline bool is_whole(const Type& type) { return type.is_integer() || type.is_bool(); }
-inline bool is_float8(const Type& type) { return type.is_real() && bits_of(type) == 8; }
+inline bool holds_fp8(const Type& type) { return type.is_real() && is_fp8(type.element); }
 DType integer_of(int bits, bool is_signed);
 
 // Both in the type in which `operation` computes. A division has rules of its own.

@@ -9,7 +9,7 @@ namespace {
 
 // Signed integers that are ordered as the reals with these bits are, with NaN at the ends. It is its own inverse.
 Tile ordered_bits(const Tile& bits) {
-  const int width = bits_of(bits.type());
+  const int width = bits.type().bits();
   return bits ^ ((bits >> (width - 1)) & (std::numeric_limits<std::int64_t>::max() >> (64 - width)));
 }
 
@@ -40,15 +40,15 @@ Tile sort(const Tile& x, int axis, bool descending) {
   axis = checked_axis("sort", axis, x.rank());
   const Type& type = x.type();
   if (type.kind != Type::Kind::number) refuse("sort takes numbers, not {}", describe(x));
-  if (bits_of(type) < 32)
+  if (type.bits() < 32)
     return cast(sort(cast(x, type.is_real() ? DType::float32 : DType::int32), axis, descending), type);
 
-  const std::int64_t last_key = std::numeric_limits<std::int64_t>::max() >> (64 - bits_of(type));
+  const std::int64_t last_key = greatest_of({integer_of(type.bits(), true)});
   const auto recode = [&](const Tile& bits) {
     return type.is_real() ? ordered_bits(bits) : type.is_signed() ? bits : bits ^ (-last_key - 1);
   };
   const auto turn = [&](const Tile& keys) { return descending ? ~keys : keys; };
-  Tile keys = turn(recode(bitcast(x, integer_of(bits_of(type), true))));
+  Tile keys = turn(recode(bitcast(x, integer_of(type.bits(), true))));
 
   const int extent = x.shape()[axis], padded = static_cast<int>(std::bit_ceil(static_cast<unsigned>(extent)));
   if (padded != extent) {

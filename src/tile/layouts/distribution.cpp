@@ -109,7 +109,7 @@ std::vector<int> share_threads(const std::vector<int>& counts, int threads, int 
     for (int left = 0; left <= bits; ++left) {
       const int most = std::min<int>(left, std::bit_width(static_cast<unsigned>(counts[axis] - 1)));
       for (int taken = most; taken == most || (taken >= 0 && (axis > 0 || 1 << taken >= least_first)); --taken) {
-        const std::int64_t values = divide_up(counts[axis], 1 << taken) * rest[left - taken].values;
+        const std::int64_t values = ceil_div(counts[axis], 1 << taken) * rest[left - taken].values;
         if (taken < most && values >= best[left].values) continue;
         best[left] = {values, rest[left - taken].shares};
         best[left].shares.insert(best[left].shares.begin(), 1 << taken);
@@ -185,7 +185,7 @@ Distribution Distribution::coalesced(const Shape& shape, int threads, int axis, 
   for (std::size_t i = 0; i < order.size(); ++i) {
     const int step = i == 0 ? vector : 1;
     thread_digits.push_back({shares[i], order[i], step});
-    value_digits.push_back({divide_up(counts[i], shares[i]), order[i], step * shares[i]});
+    value_digits.push_back({static_cast<int>(ceil_div(counts[i], shares[i])), order[i], step * shares[i]});
   }
   // An odd number of warps shares the repeats along some axis, if it can.
   const int odd = threads / (threads & -threads);
@@ -196,7 +196,7 @@ Distribution Distribution::coalesced(const Shape& shape, int threads, int axis, 
   });
   if (repeats->extent > 1) {
     thread_digits.back() = {odd, repeats->axis, repeats->step};
-    *repeats = {divide_up(repeats->extent, odd), repeats->axis, repeats->step * odd};
+    *repeats = {static_cast<int>(ceil_div(repeats->extent, odd)), repeats->axis, repeats->step * odd};
   }
   return {shape, thread_digits, value_digits};
 }

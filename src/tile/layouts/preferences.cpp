@@ -13,7 +13,7 @@ namespace {
 
 // The widest vector that leaves something for every thread.
 int vector_for_all(int vector, int elements, int threads) {
-  return std::min<int>(vector, std::bit_ceil(static_cast<unsigned>((elements + threads - 1) / threads)));
+  return std::min<int>(vector, std::bit_ceil(static_cast<unsigned>(ceil_div(elements, threads))));
 }
 
 // How many neighbours along `axis` the lanes of a warp take with one vector each.

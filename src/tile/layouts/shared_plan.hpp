@@ -2,6 +2,7 @@
 #pragma once
 
 #include "stile/layout/swizzle.hpp"
+#include "support/rounding.hpp"
 #include "tile/layouts/distribution.hpp"
 
 namespace stile::tile {
@@ -34,9 +35,7 @@ std::optional<SharedPlan> plan_shared_access(const Distribution& distribution, c
 // `inner` is contiguous, and the other axes are in row-major order.
 SwizzledLayout compact_layout(const Shape& shape, int inner);
 
-inline int allocated_bytes(const SwizzledLayout& layout, int bytes) {
-  return (static_cast<int>(layout.cosize()) * bytes + 15) / 16 * 16;
-}
+inline int allocated_bytes(const SwizzledLayout& layout, int bytes) { return round_up(layout.cosize() * bytes, 16); }
 
 // The layouts of one buffer, as the writer and the reader of an exchange see it. They differ if the shapes do.
 struct ExchangeLayouts {

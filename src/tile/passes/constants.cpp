@@ -2,18 +2,12 @@
 
 #include <algorithm>
 
+#include "tile/ir/kinds.hpp"
 #include "tile/ir/real_bits.hpp"
 #include "tile/passes/passes.hpp"
 
 namespace stile::tile {
 namespace {
-
-std::int64_t wrapped(std::uint64_t bits, const Type& type) {
-  if (type.is_bool()) return bits != 0 ? 1 : 0;
-  const int unused = type.is_pointer() ? 0 : 64 - 8 * size_of(type.element);
-  return type.is_signed() ? static_cast<std::int64_t>(bits << unused) >> unused
-                          : static_cast<std::int64_t>(bits << unused >> unused);
-}
 
 template <class Integer>
 std::optional<Integer> fold_integers(Opcode code, Integer a, Integer b, int bits) {
@@ -53,7 +47,7 @@ std::int64_t constant_bits(const Op& constant) {
 
 std::optional<std::int64_t> integer_constant(const Value* value) {
   const Op* op = defined_by(value, Opcode::constant);
-  if (!op || !(value->type.is_integer() || value->type.is_bool())) return std::nullopt;
+  if (!op || !is_whole(value->type)) return std::nullopt;
   return constant_bits(*op);
 }
 

@@ -10,8 +10,6 @@
 namespace stile::tile {
 namespace {
 
-bool is_index(const Type& type) { return type.is_signed() && size_of(type.element) >= 4; }
-
 // Whether the op's twin is the same op on twins. The twin of any other result is that result, extended.
 bool is_redone(const Op& op) {
   using enum Opcode;
@@ -58,7 +56,7 @@ class Widener {
     const bool is_box = op.code == Opcode::load_tile || op.code == Opcode::store_tile;
     if (op.code != Opcode::pointer_add && !is_box) return offsets;
     for (std::size_t i = 1; i < op.operands.size() - (op.code == Opcode::store_tile ? 1 : 0); ++i) {
-      if (is_index(op.operands[i]->type)) offsets.push_back(i);
+      if (is_offset(op.operands[i]->type)) offsets.push_back(i);
     }
     return offsets;
   }
@@ -84,7 +82,7 @@ class Widener {
     for (Values work{root}; !work.empty();) {
       const Value* value = work.back();
       work.pop_back();
-      if (!is_index(value->type) || !marked_.insert(value).second || !sources_.contains(value)) continue;
+      if (!is_offset(value->type) || !marked_.insert(value).second || !sources_.contains(value)) continue;
       work.insert(work.end(), sources_[value].begin(), sources_[value].end());
     }
   }
@@ -103,7 +101,7 @@ class Widener {
       const bool follows = std::ranges::any_of(op.operands, is_related);
       const bool may_wrap = op.code == Opcode::add || op.code == Opcode::multiply || op.code == Opcode::shift_left;
       for (const Value* result : op.results) {
-        if (!is_index(result->type) || !sources_.contains(result)) continue;
+        if (!is_offset(result->type) || !sources_.contains(result)) continue;
         if (follows || (marked_.contains(result) && (may_wrap || is_loop(op)))) related.insert(result);
       }
       if (!follows || !is_comparison(op.code)) return;

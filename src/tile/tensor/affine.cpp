@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "support/text.hpp"
+#include "tile/ir/kinds.hpp"
 #include "tile/passes/passes.hpp"
 #include "tile/tensor/shared_types.hpp"
 
@@ -14,8 +15,6 @@ constexpr int deepest = 200;  // of recursion, along a chain of ops
 
 // So that coefficients wrap, where a signed product would be undefined.
 std::uint64_t bits(std::int64_t number) { return static_cast<std::uint64_t>(number); }
-
-bool is_index(const Type& type) { return type.is_signed() && size_of(type.element) >= 4; }
 
 std::optional<Affine> sum(Affine a, const Affine& b, int sign) {
   if (b.base) return std::nullopt;
@@ -129,7 +128,7 @@ bool is_known_at_launch(const Value* value) {
       case Opcode::remainder:
       case Opcode::minimum:
       case Opcode::maximum:
-      case Opcode::shift_right: return is_index(part->type) && std::ranges::all_of(op->operands, known);
+      case Opcode::shift_right: return is_offset(part->type) && std::ranges::all_of(op->operands, known);
       default: return false;
     }
   };
@@ -150,7 +149,7 @@ const std::optional<Affine>& AffineAnalysis::of(Value* value) {
   // Stands in meanwhile, where a carried value's step depends on that value.
   if (type.is_integer() && type.is_scalar()) forms_[value] = Affine{.first = Polynomial({value}, 1)};
   forms_.try_emplace(value);
-  if ((type.is_pointer() || is_index(type)) && depth_ < deepest) {
+  if ((type.is_pointer() || is_offset(type)) && depth_ < deepest) {
     ++depth_;
     std::optional<Affine> form = value->definition ? of_result(*value->definition) : of_argument(value);
     --depth_;
@@ -173,7 +172,7 @@ std::optional<Affine> AffineAnalysis::of_result(const Op& op) {
   if (op.operands.empty() || !op.blocks.empty()) return std::nullopt;
   const std::optional<Affine> a = of(op.operands[0]);
   if (!a) return std::nullopt;
-  if (op.code == Opcode::convert) return is_index(op.operands[0]->type) ? a : std::nullopt;
+  if (op.code == Opcode::convert) return is_offset(op.operands[0]->type) ? a : std::nullopt;
   if (op.code == Opcode::negate) return scaled(*a, -1);
   if (op.operands.size() == 1) return moved(*a, op);
 
@@ -260,7 +259,7 @@ bool AffineAnalysis::add_sign_sources(Value* value, Values& sources) const {
   switch (op->code) {
     case Opcode::program_id:
     case Opcode::program_count: return true;
-    case Opcode::convert: sources.push_back(op->operands[0]); return is_index(op->operands[0]->type);
+    case Opcode::convert: sources.push_back(op->operands[0]); return is_offset(op->operands[0]->type);
     case Opcode::hint:
     case Opcode::remainder:
     case Opcode::shift_left:
@@ -301,7 +300,7 @@ bool AffineAnalysis::is_never_negative(const Polynomial& polynomial, std::vector
       if (*number < 0) return false;
     } else if (is_known_at_launch(value)) {
       assumed.emplace_back(Values{value}, 1);
-    } else if (!is_index(value->type) || !add_sign_sources(value, open)) {
+    } else if (!is_offset(value->type) || !add_sign_sources(value, open)) {
       return false;
     }
   }

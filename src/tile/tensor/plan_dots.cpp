@@ -20,7 +20,7 @@ void fuse_sums(Function& function) {
     for (const int side : {1, 0}) {
       const Op* dot = defined_by(add->operands[side], Opcode::dot);
       if (!dot || uses[dot->result()->id] != 1 || !is_zero(dot->operands[2])) continue;
-      if (is_float8(dot->operands[0]->type.element) || outline.parent(*dot) != outline.parent(*add)) continue;
+      if (is_fp8(dot->operands[0]->type.element) || outline.parent(*dot) != outline.parent(*add)) continue;
       add->operands = {dot->operands[0], dot->operands[1], add->operands[1 - side]};
       add->code = Opcode::dot;
       add->attributes = dot->attributes;
@@ -52,7 +52,7 @@ void expand(Compilation& unit, Block& block, Op& dot) {
   const Insertion at = Insertion::before(unit.function, block, dot);
   Value *a = dot.operands[0], *b = dot.operands[1], *sum = dot.operands[2];
   const DType result = sum->type.element;
-  if (is_float8(a->type.element) && unit.card.compute_capability < 89) {
+  if (is_fp8(a->type.element) && unit.card.compute_capability < 89) {
     a = converted(at, a, DType::float16);
     b = converted(at, b, DType::float16);
   }

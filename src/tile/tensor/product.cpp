@@ -71,9 +71,9 @@ double cost_of(const Product& product, bool chained) {
   if (product.unit == Unit::wgmma && (product.m % (64 * along_m) != 0 || product.n % (8 * along_n) != 0)) {
     return std::numeric_limits<double>::infinity();
   }
-  const double batches = divide_up(std::max(product.batch, 1), along_batch);
-  const double rows = round_up(divide_up(product.m, along_m), product.step_m());
-  const double columns = round_up(divide_up(product.n, along_n), product.step_n());
+  const double batches = ceil_div(std::max(product.batch, 1), along_batch);
+  const double rows = round_up(ceil_div(product.m, along_m), product.step_m());
+  const double columns = round_up(ceil_div(product.n, along_n), product.step_n());
   const double reading = chained || product.unit == Unit::wgmma ? rows : rows + columns;
   // Groups that would only hold padding had better repeat the work of others.
   return batches * (rows * columns + reading * 4) + 1e-6 * (along_batch + along_m + 2 * along_n);

@@ -6,6 +6,7 @@
 
 #include "stile/layout/shared_layout.hpp"
 #include "stile/layout_tools.hpp"
+#include "support/rounding.hpp"
 #include "support/text.hpp"
 
 namespace stile::tile {
@@ -71,7 +72,7 @@ Type swizzled_type(DType dtype, const Shape& shape, int contiguous, int widest_s
   for (int axis = static_cast<int>(shape.size()) - 1; axis >= 0; --axis) {
     if (axis == contiguous || shape[axis] == 1) continue;
     if (std::exchange(may_swizzle, false)) {
-      const int rows = (shape[axis] + 7) / 8 * 8;
+      const int rows = round_up(shape[axis], 8);
       const SwizzledLayout slab = swizzled_tile(rows, slab_bytes / bytes, bytes);
       // No instruction reads a swizzled tile of 8-byte elements, so the hardware has no swizzle for them.
       swizzle = bytes == 8 && slab.swizzle.bits > 0 ? Swizzle{slab.swizzle.bits, 1, 3} : slab.swizzle;
@@ -109,7 +110,7 @@ Type stacked_type(const Type& tile, int count) {
   const SwizzledLayout layout = layout_of(tile);
   const Index unit = std::max<Index>(alignment_bytes(tile), period_bytes(layout, tile.element)) / size_of(tile.element);
   std::vector<Layout> modes = modes_of(layout.layout);
-  modes.insert(modes.begin(), Layout(count, (layout.cosize() + unit - 1) / unit * unit));
+  modes.insert(modes.begin(), Layout(count, round_up(layout.cosize(), unit)));
   return with_modes(tile.element, layout, modes);
 }
 
