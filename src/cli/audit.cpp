@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "cli/simulation.hpp"
+#include "support/files.hpp"
 #include "support/text.hpp"
 
 namespace stile::cli {

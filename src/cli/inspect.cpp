@@ -4,6 +4,7 @@
 #include "stile/error.hpp"
 #include "stile/module.hpp"
 #include "support/extension.hpp"
+#include "support/files.hpp"
 #include "support/text.hpp"
 
 namespace stile::cli {

@@ -7,6 +7,7 @@
 
 #include "cli/command.hpp"
 #include "stile/detail/layout_functions.hpp"
+#include "support/files.hpp"
 #include "support/text.hpp"
 
 namespace stile::cli {

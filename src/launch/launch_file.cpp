@@ -4,8 +4,8 @@
 
 #include "launch/loaded.hpp"
 #include "stile/error.hpp"
+#include "support/files.hpp"
 #include "support/text.hpp"
-#include "support/text_file.hpp"
 
 namespace stile {
 namespace {

@@ -8,6 +8,7 @@
 #include <cstring>
 
 #include "stile/error.hpp"
+#include "support/files.hpp"
 #include "support/text.hpp"
 
 namespace stile::launch {

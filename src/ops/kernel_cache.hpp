@@ -23,6 +23,12 @@ void append_bytes(std::string& key, const T& value) {
   key.append(reinterpret_cast<const char*>(&value), sizeof(T));
 }
 
+template <class... Ts>
+std::string key_of(std::string words, const Ts&... values) {
+  (append_bytes(words, values), ...);
+  return words;
+}
+
 const Kernel& cached_kernel(Device device, const KernelRecipe& recipe);
 
 // Whether a verified bundle has the kernel for this device. Loads nothing.

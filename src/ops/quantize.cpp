@@ -8,6 +8,7 @@
 
 #include "ops/card_refusal.hpp"
 #include "ops/dispatch.hpp"
+#include "ops/entry.hpp"
 #include "ops/gemm/repack.hpp"
 #include "ops/gemm/view.hpp"
 #include "ops/shapes.hpp"
@@ -55,24 +56,23 @@ QuantizeConfig config_for(const Matrix& x, const Matrix& out, ScalePer per, cons
                      out.has_whole_vectors(Major::row, 8)};
 }
 
-void launch(const QuantizeConfig& config, const QuantizeArguments& arguments, ops::Call& call) {
-  ops::KernelRecipe recipe{"stile_quantize", {}, [&] {
-                             return Source{text(R"(#include "stile/kernels/quantize.hpp"
-
-constexpr stile::QuantizeConfig config{{
+Source quantize_source(const QuantizeConfig& config) {
+  const std::string definition = text(R"(constexpr stile::QuantizeConfig config{{
     .rows = {}, .columns = {}, .from = {}, .to = {}, .scale_per_row = {}, .vectors = {}}};
-
-extern "C" __global__ void __launch_bounds__(config.threads())
-stile_quantize(const __grid_constant__ stile::QuantizeArguments arguments) {{
-  stile::quantize_tile<config>(arguments);
-}}
 )",
-                                                config.rows, config.columns, ops::source_of(config.from),
-                                                ops::source_of(config.to), config.scale_per_row, config.vectors),
-                                           "quantize.cu"};
-                           }};
-  ops::append_bytes(recipe.key, config);
-  call.launch(recipe,
+                                      config.rows, config.columns, ops::source_of(config.from),
+                                      ops::source_of(config.to), config.scale_per_row, config.vectors);
+  return ops::Entry{.name = "stile_quantize",
+                    .header = "quantize",
+                    .arguments = "QuantizeArguments",
+                    .function = "quantize_tile<config>",
+                    .bounds = "config.threads()",
+                    .definitions = definition}
+      .source();
+}
+
+void launch(const QuantizeConfig& config, const QuantizeArguments& arguments, ops::Call& call) {
+  call.launch({"stile_quantize", ops::key_of({}, config), [&] { return quantize_source(config); }},
               {.grid = {ops::tile_count(arguments.shape, config.tiling())},
                .block = {static_cast<unsigned>(config.threads())},
                .dependent_launch = true},

@@ -13,6 +13,7 @@
 #include "runtime/parameters.hpp"
 #include "stile/error.hpp"
 #include "support/extension.hpp"
+#include "support/files.hpp"
 #include "support/text.hpp"
 
 namespace stile {

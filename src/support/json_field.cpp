@@ -10,6 +10,7 @@
 #include <tuple>
 
 #include "stile/error.hpp"
+#include "support/files.hpp"
 #include "support/text.hpp"
 #include "support/text_file.hpp"
 

@@ -11,6 +11,7 @@
 #include <system_error>
 
 #include "stile/error.hpp"
+#include "support/files.hpp"
 #include "support/text.hpp"
 
 namespace stile {

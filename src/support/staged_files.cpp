@@ -5,6 +5,7 @@
 #include <random>
 
 #include "stile/error.hpp"
+#include "support/files.hpp"
 #include "support/text.hpp"
 
 namespace stile {

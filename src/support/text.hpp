@@ -1,4 +1,4 @@
-// Formatting and whole-file input.
+// Formatting, for strings and for the messages of errors.
 #pragma once
 
 #include <fmt/format.h>
@@ -24,9 +24,5 @@ template <class Exception, class... Ts>
 [[noreturn]] void fail(fmt::format_string<Ts...> pattern, Ts&&... values) {
   throw Exception(text(pattern, std::forward<Ts>(values)...));
 }
-
-// Throws InvalidArgument with the path and the system's reason.
-std::string read_file(const std::string& path);
-void write_file(const std::string& path, std::string_view contents);
 
 }  // namespace stile

@@ -1,26 +1,9 @@
 #include "support/text_file.hpp"
 
-#include <array>
-#include <cerrno>
-#include <fstream>
-#include <system_error>
-
 #include "stile/error.hpp"
 #include "support/text.hpp"
 
 namespace stile {
-
-std::string read_at_most(const std::string& path, std::size_t most_bytes) {
-  std::ifstream file(path, std::ios::binary);
-  std::string contents;
-  std::array<char, 1 << 16> chunk;
-  while (file && contents.size() <= most_bytes) {
-    contents.append(chunk.data(), file.read(chunk.data(), chunk.size()).gcount());
-  }
-  if (contents.size() > most_bytes) fail<InvalidArgument>("{}: it is longer than {} bytes", path, most_bytes);
-  if (!file.eof()) fail<InvalidArgument>("{}: cannot read: {}", path, std::generic_category().message(errno));
-  return contents;
-}
 
 std::string_view plain_text(std::string_view contents, std::string_view name) {
   if (constexpr std::string_view mark = "\xEF\xBB\xBF"; contents.starts_with(mark)) contents.remove_prefix(mark.size());

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "stile/error.hpp"
+#include "support/files.hpp"
 #include "support/json_field.hpp"
 #include "support/sha256.hpp"
 #include "support/text.hpp"

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "stile/error.hpp"
+#include "support/files.hpp"
 #include "support/sha256.hpp"
 #include "support/text.hpp"
 #include "support/text_file.hpp"

@@ -4,6 +4,7 @@
 #include "launch/loaded.hpp"
 #include "stile/error.hpp"
 #include "stile/timing_test.hpp"
+#include "support/files.hpp"
 #include "support/text.hpp"
 
 namespace stile {

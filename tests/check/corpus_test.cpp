@@ -9,6 +9,7 @@
 #include "check/findings.hpp"
 #include "launch/npy.hpp"
 #include "stile/launch_file.hpp"
+#include "support/files.hpp"
 #include "support/json_field.hpp"
 #include "support/paths.hpp"
 #include "support/text.hpp"

@@ -12,6 +12,7 @@
 #include "stile/check.hpp"
 #include "stile/error.hpp"
 #include "stile/matmul.hpp"
+#include "support/files.hpp"
 #include "support/paths.hpp"
 #include "support/text.hpp"
 

@@ -10,6 +10,7 @@
 #include "check/findings.hpp"
 #include "stile/error.hpp"
 #include "stile/module.hpp"
+#include "support/files.hpp"
 #include "support/paths.hpp"
 #include "support/text.hpp"
 

@@ -7,8 +7,8 @@
 #include <set>
 
 #include "fuzz/targets.hpp"
+#include "support/files.hpp"
 #include "support/paths.hpp"
-#include "support/text.hpp"
 
 namespace stile::fuzz {
 namespace {

@@ -3,8 +3,8 @@
 #include <sstream>
 
 #include "layout/helpers.hpp"
+#include "support/files.hpp"
 #include "support/paths.hpp"
-#include "support/text.hpp"
 
 namespace stile::testing {
 namespace {

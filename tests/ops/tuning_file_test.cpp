@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "stile/error.hpp"
+#include "support/files.hpp"
 #include "support/text.hpp"
 
 namespace stile::ops {

@@ -10,6 +10,7 @@
 #include "stile/module.hpp"
 #include "support/devices.hpp"
 #include "support/environment.hpp"
+#include "support/files.hpp"
 #include "support/text.hpp"
 
 namespace stile::testing {

@@ -9,6 +9,7 @@
 #include "stile/error.hpp"
 #include "stile/module.hpp"
 #include "support/devices.hpp"
+#include "support/files.hpp"
 #include "support/text.hpp"
 #include "trust/sharing.hpp"
 #include "trust/welch.hpp"

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "ops/attention/backward_plan.hpp"
-#include "ops/attention/entry.hpp"
 #include "ops/bundled.hpp"
+#include "ops/entry.hpp"
 #include "support/text.hpp"
 
 namespace stile::ops {

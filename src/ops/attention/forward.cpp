@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <array>
 
-#include "ops/attention/entry.hpp"
+#include "ops/entry.hpp"
 
 namespace stile::ops {
 namespace {

@@ -1,9 +1,9 @@
 // The Hopper attention kernel: chooses tiles and their order, and launches.
 #include <algorithm>
 
-#include "ops/attention/entry.hpp"
 #include "ops/attention/forward.hpp"
 #include "ops/bundled.hpp"
+#include "ops/entry.hpp"
 #include "stile/kernels/attention/hopper_config.hpp"
 #include "support/text.hpp"
 

@@ -4,8 +4,8 @@
 #include <cstring>
 #include <vector>
 
-#include "ops/attention/entry.hpp"
 #include "ops/attention/operands.hpp"
+#include "ops/entry.hpp"
 #include "runtime/device_impl.hpp"
 #include "stile/error.hpp"
 #include "support/overlap.hpp"

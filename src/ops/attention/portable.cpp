@@ -1,9 +1,9 @@
 // The portable attention kernel, which also serves decoding on Hopper: chooses tiles and pieces, and launches.
 #include <algorithm>
 
-#include "ops/attention/entry.hpp"
 #include "ops/attention/forward.hpp"
 #include "ops/bundled.hpp"
+#include "ops/entry.hpp"
 #include "stile/kernels/attention/portable_config.hpp"
 #include "support/text.hpp"
 

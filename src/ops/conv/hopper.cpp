@@ -4,6 +4,7 @@
 
 #include "ops/card_refusal.hpp"
 #include "ops/conv/hopper_plan.hpp"
+#include "ops/entry.hpp"
 #include "ops/recent_choices.hpp"
 #include "support/text.hpp"
 
@@ -34,8 +35,7 @@ HopperConvPlan plan_for(const ConvProblem& problem, const Call& call) {
                           .residuals = problem.residual ? 1 : 0};
   if (call.context().gemm_schedule) return hopper_conv_plan(traits, call.context().gemm_schedule);
   if (call.general()) return hopper_conv_plan(traits, general_schedule);
-  std::string key;
-  append_bytes(key, traits);
+  std::string key = key_of({}, traits);
   if (const HopperConvPlan* known = plans.find(key)) return *known;
   return plans.keep(std::move(key), hopper_conv_plan(traits));
 }
@@ -68,18 +68,16 @@ TensorMapSpec input_map(const ConvProblem& problem, const Box& box, const Pixel&
 }
 
 Source conv_source(const GemmConfig& config, bool swapped, const EpilogueSteps& epilogue) {
-  return {text(R"(#include "stile/kernels/conv.hpp"
-
-{}
-{}
-extern "C" __global__ void __launch_bounds__(stile_config.threads(), 1){}
-stile_conv(const __grid_constant__ stile::HopperConvArguments arguments) {{
-  stile::hopper_gemm<stile_config, stile::epilogue::Fused, stile::conv_parts::Images<stile_config, {}>>(arguments);
-}}
-)",
-               definition_of(config), epilogue.source(),
-               config.cluster_blocks() > 1 ? " __cluster_dims__(stile_config.cluster_blocks())" : "", swapped),
-          "conv.cu"};
+  const std::string function =
+      text("hopper_gemm<stile_config, stile::epilogue::Fused, stile::conv_parts::Images<stile_config, {}>>", swapped);
+  return Entry{.name = "stile_conv",
+               .header = "conv",
+               .arguments = "HopperConvArguments",
+               .function = function,
+               .bounds = "stile_config.threads(), 1",
+               .definitions = definition_of(config) + epilogue.source(),
+               .cluster = config.cluster_blocks()}
+      .source();
 }
 
 void launch(ConvProblem problem, const HopperConvPlan& plan, Call& call) {
@@ -106,9 +104,8 @@ void launch(ConvProblem problem, const HopperConvPlan& plan, Call& call) {
     arguments.shape.band = static_cast<int>(ceil_div(problem.filters, config.tile_m));
   }
 
-  KernelRecipe recipe{"stile_conv", epilogue.definition(), [&] { return conv_source(config, swapped, epilogue); }};
-  append_bytes(recipe.key, config);
-  append_bytes(recipe.key, swapped);
+  const KernelRecipe recipe{"stile_conv", key_of(epilogue.definition(), config, swapped),
+                            [&] { return conv_source(config, swapped, epilogue); }};
   call.launch(recipe,
               {.grid = {grid_blocks(arguments.shape, choice, call.card().sm_count)},
                .block = {static_cast<unsigned>(config.threads())},

@@ -6,6 +6,7 @@
 
 #include "ops/card_refusal.hpp"
 #include "ops/conv/problem.hpp"
+#include "ops/entry.hpp"
 #include "ops/gemm/portable_config.hpp"
 #include "support/text.hpp"
 
@@ -69,21 +70,16 @@ void run_gathering(ConvProblem problem, Call& call) {
   const ConvArguments arguments =
       arguments_of(problem, epilogue, {}, static_cast<int>(round_up(problem.channels, vector)));
 
-  KernelRecipe recipe{"stile_portable_conv", epilogue.definition(), [&] {
-                        return Source{text(R"(#include "stile/kernels/conv_portable.hpp"
-
-{}
-{}
-extern "C" __global__ void __launch_bounds__(stile_config.threads(), 1)
-stile_portable_conv(const __grid_constant__ stile::ConvArguments arguments) {{
-  stile::portable_conv<stile_config, stile::epilogue::Fused>(arguments);
-}}
-)",
-                                           definition_of(config), epilogue.source()),
-                                      "conv_portable.cu"};
-                      }};
-  append_bytes(recipe.key, config);
-  call.launch(recipe,
+  const auto source = [&] {
+    return Entry{.name = "stile_portable_conv",
+                 .header = "conv_portable",
+                 .arguments = "ConvArguments",
+                 .function = "portable_conv<stile_config, stile::epilogue::Fused>",
+                 .bounds = "stile_config.threads(), 1",
+                 .definitions = definition_of(config) + epilogue.source()}
+        .source();
+  };
+  call.launch({"stile_portable_conv", key_of(epilogue.definition(), config), source},
               {.grid = {tile_count(arguments.shape, config.tiling())},
                .block = {static_cast<unsigned>(config.threads())},
                .shared_bytes = config.shared_bytes(),
@@ -105,28 +101,23 @@ void run_depthwise(ConvProblem problem, Call& call) {
   const EpilogueSteps epilogue = epilogue_of(problem);
   const ConvArguments arguments = arguments_of(problem, epilogue, {}, 1);
 
-  KernelRecipe recipe{"stile_depthwise_conv", epilogue.definition(), [&] {
-                        return Source{text(R"(#include "stile/kernels/conv_depthwise.hpp"
-
-constexpr stile::DepthwiseConfig stile_config{{.vector = {}}};
-
-{}
-extern "C" __global__ void __launch_bounds__(stile_config.threads)
-stile_depthwise_conv(const __grid_constant__ stile::ConvArguments arguments) {{
-  stile::depthwise_conv<stile_config, {}, {}, stile::epilogue::Fused>(arguments);
-}}
-)",
-                                           config.vector, epilogue.source(), element_source(problem.x.dtype),
-                                           element_source(problem.out.dtype)),
-                                      "conv_depthwise.cu"};
-                      }};
-  append_bytes(recipe.key, config);
-  append_bytes(recipe.key, std::array{problem.x.dtype, problem.out.dtype});
-  call.launch(recipe,
-              {.grid = {tile_count(arguments.shape, config.tiling())},
-               .block = {DepthwiseConfig::threads},
-               .dependent_launch = true},
-              arguments);
+  const auto source = [&] {
+    return Entry{.name = "stile_depthwise_conv",
+                 .header = "conv_depthwise",
+                 .arguments = "ConvArguments",
+                 .function = text("depthwise_conv<stile_config, {}, {}, stile::epilogue::Fused>",
+                                  element_source(problem.x.dtype), element_source(problem.out.dtype)),
+                 .bounds = "stile_config.threads",
+                 .definitions = text("constexpr stile::DepthwiseConfig stile_config{{.vector = {}}};\n{}",
+                                     config.vector, epilogue.source())}
+        .source();
+  };
+  call.launch(
+      {"stile_depthwise_conv", key_of(epilogue.definition(), config, problem.x.dtype, problem.out.dtype), source},
+      {.grid = {tile_count(arguments.shape, config.tiling())},
+       .block = {DepthwiseConfig::threads},
+       .dependent_launch = true},
+      arguments);
 }
 
 }  // namespace

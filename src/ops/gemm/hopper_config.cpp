@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "ops/entry.hpp"
 #include "support/text.hpp"
 
 namespace stile::ops {
@@ -58,18 +59,14 @@ std::string definition_of(const GemmConfig& config) {
 }
 
 Source hopper_source(const GemmConfig& config, const EpilogueSteps& epilogue) {
-  return {text(R"(#include "stile/kernels/gemm.hpp"
-
-{}
-{}
-extern "C" __global__ void __launch_bounds__(stile_config.threads(), 1){}
-stile_gemm(const __grid_constant__ stile::GemmArguments arguments) {{
-  stile::hopper_gemm<stile_config, stile::epilogue::Fused>(arguments);
-}}
-)",
-               definition_of(config), epilogue.source(),
-               config.cluster_blocks() > 1 ? " __cluster_dims__(stile_config.cluster_blocks())" : ""),
-          "gemm.cu"};
+  return Entry{.name = "stile_gemm",
+               .header = "gemm",
+               .arguments = "GemmArguments",
+               .function = "hopper_gemm<stile_config, stile::epilogue::Fused>",
+               .bounds = "stile_config.threads(), 1",
+               .definitions = definition_of(config) + epilogue.source(),
+               .cluster = config.cluster_blocks()}
+      .source();
 }
 
 }  // namespace stile::ops

@@ -98,9 +98,8 @@ void launch_hopper_gemm(GemmProblem problem, const HopperChoice& choice, Call& c
   const unsigned blocks = grid_blocks(shape, choice, call.card().sm_count);
   hint_streams(arguments, config, blocks);
 
-  KernelRecipe recipe{"stile_gemm", problem.epilogue.definition(),
-                      [&] { return hopper_source(config, problem.epilogue); }};
-  append_bytes(recipe.key, config);
+  const KernelRecipe recipe{"stile_gemm", key_of(problem.epilogue.definition(), config),
+                            [&] { return hopper_source(config, problem.epilogue); }};
   call.launch(recipe,
               {.grid = {blocks},
                .block = {static_cast<unsigned>(config.threads())},

@@ -19,9 +19,8 @@ unsigned grid_blocks(const GemmShape& shape, const PortableGemmConfig& config, c
 }
 
 void launch(const GemmProblem& problem, const PortableGemmConfig& config, Call& call) {
-  KernelRecipe recipe{"stile_portable_gemm", problem.epilogue.definition(),
-                      [&] { return portable_source(config, problem.epilogue); }};
-  append_bytes(recipe.key, config);
+  const KernelRecipe recipe{"stile_portable_gemm", key_of(problem.epilogue.definition(), config),
+                            [&] { return portable_source(config, problem.epilogue); }};
   call.launch(recipe,
               {.grid = {grid_blocks(problem.shape, config, call.card())},
                .block = {static_cast<unsigned>(config.threads())},

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <limits>
 
+#include "ops/entry.hpp"
 #include "ops/gemm/split_k.hpp"
 #include "support/text.hpp"
 
@@ -165,17 +166,13 @@ std::string definition_of(const PortableGemmConfig& config) {
 }
 
 Source portable_source(const PortableGemmConfig& config, const EpilogueSteps& epilogue) {
-  return {text(R"(#include "stile/kernels/gemm_portable.hpp"
-
-{}
-{}
-extern "C" __global__ void __launch_bounds__(stile_config.threads(), 1)
-stile_portable_gemm(const __grid_constant__ stile::PortableGemmArguments arguments) {{
-  stile::portable_gemm<stile_config, stile::epilogue::Fused>(arguments);
-}}
-)",
-               definition_of(config), epilogue.source()),
-          "gemm_portable.cu"};
+  return Entry{.name = "stile_portable_gemm",
+               .header = "gemm_portable",
+               .arguments = "PortableGemmArguments",
+               .function = "portable_gemm<stile_config, stile::epilogue::Fused>",
+               .bounds = "stile_config.threads(), 1",
+               .definitions = definition_of(config) + epilogue.source()}
+      .source();
 }
 
 }  // namespace stile::ops

@@ -3,6 +3,7 @@
 #include <cstdlib>
 
 #include "ops/bundled.hpp"
+#include "ops/entry.hpp"
 #include "support/text.hpp"
 
 namespace stile::ops {
@@ -26,20 +27,12 @@ Major best_major(const Matrix& matrix, DType dtype) {
 }
 
 KernelRecipe repack_recipe(DType from, DType to, const char* promise) {
-  KernelRecipe recipe{"stile_repack", promise, [=] {
-                        return Source{text(R"(#include "stile/kernels/gemm/repack.hpp"
-
-extern "C" __global__ void __launch_bounds__(stile::RepackArguments::threads)
-stile_repack(const __grid_constant__ stile::RepackArguments arguments) {{
-  stile::repack<{}, {}, {}>(arguments);
-}}
-)",
-                                           element_source(from), element_source(to), promise),
-                                      "repack.cu"};
-                      }};
-  append_bytes(recipe.key, from);
-  append_bytes(recipe.key, to);
-  return recipe;
+  const auto source = [=] {
+    const std::string function = text("repack<{}, {}, {}>", element_source(from), element_source(to), promise);
+    return Entry{"stile_repack", "gemm/repack", "RepackArguments", function, "stile::RepackArguments::threads"}
+        .source();
+  };
+  return {"stile_repack", key_of(promise, from, to), source};
 }
 
 }  // namespace

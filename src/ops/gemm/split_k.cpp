@@ -1,5 +1,6 @@
 #include "ops/gemm/split_k.hpp"
 
+#include "ops/entry.hpp"
 #include "support/text.hpp"
 
 namespace stile::ops {
@@ -27,21 +28,18 @@ GemmProblem partial_products(const GemmProblem& problem, int split_depth, void* 
 }
 
 void add_parts(const GemmProblem& problem, const GemmProblem& parts, Call& call) {
-  KernelRecipe recipe{"stile_reduce_splits", problem.epilogue.definition(), [&] {
-                        return Source{text(R"(#include "stile/kernels/gemm/reduce.hpp"
-
-{}
-extern "C" __global__ void __launch_bounds__(stile::ReduceArguments::threads, 8)
-stile_reduce_splits(const __grid_constant__ stile::ReduceArguments arguments) {{
-  stile::reduce_splits<{}, {}, stile::epilogue::Fused>(arguments);
-}}
-)",
-                                           problem.epilogue.source(), element_source(parts.out.dtype),
-                                           element_source(problem.out.dtype)),
-                                      "reduce_splits.cu"};
-                      }};
-  append_bytes(recipe.key, parts.out.dtype);
-  append_bytes(recipe.key, problem.out.dtype);
+  const auto source = [&] {
+    return Entry{.name = "stile_reduce_splits",
+                 .header = "gemm/reduce",
+                 .arguments = "ReduceArguments",
+                 .function = text("reduce_splits<{}, {}, stile::epilogue::Fused>", element_source(parts.out.dtype),
+                                  element_source(problem.out.dtype)),
+                 .bounds = "stile::ReduceArguments::threads, 8",
+                 .definitions = problem.epilogue.source()}
+        .source();
+  };
+  const KernelRecipe recipe{"stile_reduce_splits",
+                            key_of(problem.epilogue.definition(), parts.out.dtype, problem.out.dtype), source};
   const LaunchConfig config{.grid = {tile_count(problem.shape, ReduceArguments::tiling)},
                             .block = {ReduceArguments::threads},
                             .dependent_launch = true};

@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "ops/card_refusal.hpp"
+#include "ops/entry.hpp"
 #include "ops/gemm/matrix.hpp"
 #include "ops/rowwise/plan.hpp"
 #include "runtime/trust.hpp"
@@ -38,9 +39,7 @@ RowwiseArguments arguments_of(const RowwiseProblem& problem, const RowwisePlan& 
 }
 
 void launch(const RowwiseConfig& config, std::int64_t blocks, const RowwiseArguments& arguments, Call& call) {
-  KernelRecipe recipe{"stile_rowwise", {}, [&] { return rowwise_source(config); }};
-  append_bytes(recipe.key, config);
-  call.launch(recipe,
+  call.launch({"stile_rowwise", key_of({}, config), [&] { return rowwise_source(config); }},
               {.grid = {grid_of(blocks, call)},
                .block = {static_cast<unsigned>(config.threads())},
                .cluster = {static_cast<unsigned>(config.cluster)},
@@ -54,10 +53,7 @@ void summarise_rows(RowwiseConfig config, const RowwiseArguments& arguments, Cal
   config.forms[row_slot::addend] = RowForm::absent;
   launch(config, ceil_div(arguments.rows, config.rows) * arguments.pieces, arguments, call);
 
-  KernelRecipe recipe{"stile_pool_pieces", {}, [&] { return pool_source(config); }};
-  append_bytes(recipe.key, config.op);
-  append_bytes(recipe.key, config.backward);
-  call.launch(recipe,
+  call.launch({"stile_pool_pieces", key_of({}, config.op, config.backward), [&] { return pool_source(config); }},
               {.grid = {grid_of(ceil_div(arguments.rows, rows_pooled_by_block), call)},
                .block = {32 * rows_pooled_by_block},
                .dependent_launch = true},
@@ -77,19 +73,12 @@ void add_column_sums(const RowwiseProblem& problem, const RowwisePlan& plan, con
   add(problem.weight_gradient, summed.weight_sums);
   add(problem.bias_gradient, summed.bias_sums);
 
-  KernelRecipe recipe{"stile_column_sums", {}, [&] {
-                        return Source{text(R"(#include "stile/kernels/rowwise.hpp"
-
-extern "C" __global__ void __launch_bounds__(stile::ColumnSumArguments::threads)
-stile_column_sums(const __grid_constant__ stile::ColumnSumArguments arguments) {{
-  stile::add_column_sums<{}, {}>(arguments);
-}}
-)",
-                                           element_source(dtypes[0]), element_source(dtypes[1])),
-                                      "column_sums.cu"};
-                      }};
-  append_bytes(recipe.key, dtypes);
-  call.launch(recipe,
+  const auto source = [&] {
+    const std::string function = text("add_column_sums<{}, {}>", element_source(dtypes[0]), element_source(dtypes[1]));
+    return Entry{"stile_column_sums", "rowwise", "ColumnSumArguments", function, "stile::ColumnSumArguments::threads"}
+        .source();
+  };
+  call.launch({"stile_column_sums", key_of({}, dtypes), source},
               {.grid = {grid_of(ceil_div(problem.columns, ColumnSumArguments::columns_by_block), call), count},
                .block = {ColumnSumArguments::threads},
                .dependent_launch = true},

@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <string>
 
+#include "ops/entry.hpp"
 #include "ops/gemm/matrix.hpp"
 #include "stile/error.hpp"
 #include "support/text.hpp"
@@ -207,9 +208,8 @@ Source rowwise_source(const RowwiseConfig& config) {
     dtypes += text("{}, ", name_of(config.dtypes[slot]));
     forms += text("{}, ", form_names.at(static_cast<int>(config.forms[slot])));
   }
-  return {text(R"(#include "stile/kernels/rowwise.hpp"
-
-using enum stile::DType;
+  const std::string definition =
+      text(R"(using enum stile::DType;
 using enum stile::RowForm;
 constexpr stile::RowwiseConfig stile_config{{
     .rows = {}, .row_threads = {}, .values = {}, .vector = {}, .cluster = {}, .axes = {},
@@ -217,28 +217,24 @@ constexpr stile::RowwiseConfig stile_config{{
     .weight_gradient = {}, .bias_gradient = {},
     .dtypes = {{{}}},
     .forms = {{{}}}}};
-
-extern "C" __global__ void __launch_bounds__(stile_config.threads(), {}){}
-stile_rowwise(const __grid_constant__ stile::RowwiseArguments arguments) {{
-  stile::rowwise<stile_config>(arguments);
-}}
 )",
-               config.rows, config.row_threads, config.values, config.vector, config.cluster, config.axes,
-               spelt(config.op), passes.at(static_cast<int>(config.pass)), config.backward, config.across,
-               config.weight_gradient, config.bias_gradient, dtypes, forms, threads_per_sm(config) / config.threads(),
-               config.cluster > 1 ? " __cluster_dims__(stile_config.cluster)" : ""),
-          "rowwise.cu"};
+           config.rows, config.row_threads, config.values, config.vector, config.cluster, config.axes, spelt(config.op),
+           passes.at(static_cast<int>(config.pass)), config.backward, config.across, config.weight_gradient,
+           config.bias_gradient, dtypes, forms);
+  const std::string bounds = text("stile_config.threads(), {}", threads_per_sm(config) / config.threads());
+  return Entry{.name = "stile_rowwise",
+               .header = "rowwise",
+               .arguments = "RowwiseArguments",
+               .function = "rowwise<stile_config>",
+               .bounds = bounds,
+               .definitions = definition,
+               .cluster = config.cluster}
+      .source();
 }
 
 Source pool_source(const RowwiseConfig& config) {
-  return {text(R"(#include "stile/kernels/rowwise.hpp"
-
-extern "C" __global__ void stile_pool_pieces(const __grid_constant__ stile::RowwiseArguments arguments) {{
-  stile::pool_pieces<{}, {}>(arguments);
-}}
-)",
-               spelt(config.op), config.backward),
-          "pool_pieces.cu"};
+  const std::string function = text("pool_pieces<{}, {}>", spelt(config.op), config.backward);
+  return Entry{"stile_pool_pieces", "rowwise", "RowwiseArguments", function}.source();
 }
 
 }  // namespace stile::ops

@@ -3,6 +3,7 @@
 #include "ops/bundled.hpp"
 #include "ops/tile/tile_kernel.hpp"
 #include "ops/tile/trial.hpp"
+#include "support/files.hpp"
 #include "support/text.hpp"
 
 namespace stile::tile {

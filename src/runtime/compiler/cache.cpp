@@ -15,6 +15,7 @@
 #include "stile/error.hpp"
 #include "stile/policy.hpp"
 #include "support/environment.hpp"
+#include "support/files.hpp"
 #include "support/sha256.hpp"
 #include "support/text.hpp"
 

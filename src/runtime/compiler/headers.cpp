@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/compiler/toolkit.hpp"
+#include "support/files.hpp"
 #include "support/text.hpp"
 
 namespace stile::detail {

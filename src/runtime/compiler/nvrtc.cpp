@@ -17,6 +17,7 @@
 #include "runtime/trust.hpp"
 #include "stile/error.hpp"
 #include "support/extension.hpp"
+#include "support/files.hpp"
 #include "support/shared_library.hpp"
 #include "support/text.hpp"
 #include "support/text_file.hpp"

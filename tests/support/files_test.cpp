@@ -1,4 +1,4 @@
-#include "support/text.hpp"
+#include "support/files.hpp"
 
 #include <gmock/gmock.h>
 
@@ -11,7 +11,7 @@ using ::testing::HasSubstr;
 using ::testing::ThrowsMessage;
 
 TEST(Files, RoundTripEveryByte) {
-  const std::string path = ::testing::TempDir() + "stile_text_test", contents("a\0\r\n\xff", 5);
+  const std::string path = ::testing::TempDir() + "stile_files_test", contents("a\0\r\n\xff", 5);
   write_file(path, contents);
   EXPECT_EQ(read_file(path), contents);
   write_file(path, {});

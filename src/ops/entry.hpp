@@ -15,9 +15,10 @@ struct Entry {
   std::string function;        // likewise, with its template arguments
   std::string bounds = {};     // for __launch_bounds__
   std::string definitions = {};
+  int cluster = 1;  // blocks
 
   Source source() const;
-  // For an entry that is quick to write.
+  // Keyed by its text, so for an entry that is quick to write.
   KernelRecipe recipe() const;
 };
 
