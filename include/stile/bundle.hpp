@@ -47,7 +47,7 @@ struct BundleSummary {
     std::string target;
     std::vector<std::string> kernels;
     bool audited = false;  // one of the bundle's audits ran this very PTX
-    bool stale = false;    // it was compiled from another version of Stile's kernels, and is not served
+    bool stale = false;    // it is from another version of Stile, so production may refuse its calls
   };
 
   std::int64_t version = 0;
@@ -55,6 +55,8 @@ struct BundleSummary {
   std::vector<Module> modules;
   std::vector<std::string> finding_kinds;  // that its audits found
 
+  // Whether any module is.
+  bool stale() const;
   std::string text() const;
 };
 

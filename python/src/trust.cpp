@@ -46,11 +46,12 @@ void bind_bundles(nb::module_& module) {
       .def_ro("kernels", &BundleSummary::Module::kernels)
       .def_ro("audited", &BundleSummary::Module::audited)
       .def_ro("stale", &BundleSummary::Module::stale,
-              "Compiled from another version of Stile's kernels, and not served.");
+              "From another version of Stile, so production may refuse its calls.");
   summary.def_ro("version", &BundleSummary::version)
       .def_ro("signer", &BundleSummary::signer, "The SHA-256 of the public key in DER.")
       .def_ro("modules", &BundleSummary::modules)
       .def_ro("finding_kinds", &BundleSummary::finding_kinds)
+      .def_prop_ro("stale", &BundleSummary::stale, "Whether any module is.")
       .def("__str__", &BundleSummary::text);
 
   module.def(

@@ -19,8 +19,9 @@ class Bundle final : public Command {
   }
 
   Status run() override {
-    print(make_bundle(workloads_, folder_, options_).text());
-    return Status::fine;
+    const BundleSummary summary = make_bundle(workloads_, folder_, options_);
+    print(summary.text());
+    return summary.stale() ? Status::findings : Status::fine;
   }
 
  private:

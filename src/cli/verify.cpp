@@ -16,8 +16,9 @@ class Verify final : public Command {
   }
 
   Status run() override {
-    print(verify_bundle(folder_, policy()).text());
-    return Status::fine;
+    const BundleSummary summary = verify_bundle(folder_, policy());
+    print(summary.text());
+    return summary.stale() ? Status::findings : Status::fine;
   }
 
  private:
@@ -37,7 +38,8 @@ class Verify final : public Command {
   std::vector<std::string> signers_;
 };
 
-const Registration<Verify> verify_command("verify", "Check a bundle's signature, version and every byte");
+const Registration<Verify> verify_command(
+    "verify", "Check a bundle's signature, version and every byte, and that it is not stale");
 
 }  // namespace
 }  // namespace stile::cli

@@ -157,6 +157,8 @@ TensorMap Call::tensor_map(const TensorMapSpec& spec) const {
 void Call::launch_with(const KernelRecipe& recipe, const LaunchConfig& config,
                        std::span<const Argument> arguments) const {
   const auto run = [&](const KernelRecipe& chosen) {
+    if (detail::is_recording() && !listener_)
+      detail::record_generated(chosen.source(), detail::target_for(card().compute_capability));
     if (context_.dry_run) return record(chosen, config);
     cached_kernel(stream_.device(), chosen).launch_with(stream_, config, arguments);
   };
@@ -171,7 +173,6 @@ void Call::launch_with(const KernelRecipe& recipe, const LaunchConfig& config,
 
 void Call::record(const KernelRecipe& recipe, const LaunchConfig& config) const {
   if (listener_) return listener_(recipe);
-  if (detail::is_recording()) detail::record(recipe.source(), detail::target_for(card().compute_capability));
   context_.dry_run->launches.push_back(
       {std::string(backend_), std::string(recipe.name), recipe.source(), config, stream_.device(), recipe.key});
 }

@@ -37,6 +37,8 @@ unsigned bundles_loaded();
 bool is_recording();
 // Adds the source to every recording.
 void record(const Source& source, std::string_view target);
+// The same for an op's or a tile kernel's source, which this version of Stile wrote.
+void record_generated(const Source& source, std::string_view target);
 
 }  // namespace detail
 }  // namespace stile

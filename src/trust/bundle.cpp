@@ -140,13 +140,15 @@ BundleSummary Bundle::summary() const {
                                module.target,
                                {},
                                audited.contains(sha256(files.at(module.ptx))),
-                               !are_current(module.library_headers)});
+                               !are_current(module.library_headers) || !is_current(module.written_by)});
     for (const KernelResources& kernel : module.kernels) summary.modules.back().kernels.push_back(kernel.name);
   }
   return summary;
 }
 
 }  // namespace trust
+
+bool BundleSummary::stale() const { return std::ranges::any_of(modules, &Module::stale); }
 
 std::string BundleSummary::text() const {
   std::string lines;
@@ -157,14 +159,14 @@ std::string BundleSummary::text() const {
                                           : "not audited",
                          module.name, fmt::join(module.kernels, ", "));
   }
-  if (std::ranges::any_of(modules, &Module::stale)) {
+  if (stale()) {
     lines +=
-        "Stale modules come from another version of Stile's kernels, and are not served; record and bundle them "
+        "Stale modules are from another version of Stile, so production may refuse their calls; record and bundle them "
         "again.\n";
   }
   if (!finding_kinds.empty()) lines += stile::text("Its audits found {}.\n", fmt::join(finding_kinds, ", "));
-  return lines + stile::text("Version {}, {} modules of which {} audited, signed by {}\n", version, modules.size(),
-                             std::ranges::count_if(modules, &Module::audited), signer);
+  return lines + stile::text("Version {}, {} module{} of which {} audited, signed by {}\n", version, modules.size(),
+                             modules.size() == 1 ? "" : "s", std::ranges::count_if(modules, &Module::audited), signer);
 }
 
 BundleSummary verify_bundle(const std::string& folder, const Policy& policy) {

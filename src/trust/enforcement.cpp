@@ -8,7 +8,7 @@
 #include "support/environment.hpp"
 #include "support/text.hpp"
 #include "trust/bundle.hpp"
-#include "trust/workload.hpp"
+#include "trust/source_id.hpp"
 
 namespace stile {
 namespace {

@@ -14,6 +14,7 @@
 #include "support/text.hpp"
 #include "trust/bundle.hpp"
 #include "trust/signing.hpp"
+#include "trust/source_id.hpp"
 #include "trust/workload.hpp"
 
 namespace stile {
@@ -47,7 +48,7 @@ class Builder {
  public:
   explicit Builder(trust::Bundle& bundle) : bundle_(bundle) {}
 
-  void add_module(const Source& source, const std::string& target) {
+  void add_module(const Source& source, const std::string& target, int written_by) {
     const std::string id = detail::source_id(source), stem = file_stem(source, id);
     const bool is_ptx = detail::holds_ptx(source);
     Manifest::Module module{.name = source.name,
@@ -58,7 +59,8 @@ class Builder {
                             .source = text("sources/{}.{}", stem, is_ptx ? "ptx" : "cu"),
                             .ptx = text("{}/{}.ptx", target, stem),
                             .cubin = text("{}/{}.cubin", target, stem),
-                            .kernels = {}};
+                            .kernels = {},
+                            .written_by = written_by};
     note_headers(source, module);
     if (is_repeat(module)) return;
     try {
@@ -148,9 +150,9 @@ BundleSummary make_bundle(const std::vector<std::string>& workloads, const std::
   manifest.version = options.version;
   manifest.compilers["ptxas"] = detail::ptxas_version();
   Builder builder(bundle);
-  for (const auto& [source, recorded] : entries) {
+  for (const auto& [source, recorded, written_by] : entries) {
     for (const std::string& target : options.targets.empty() ? std::vector{recorded} : options.targets) {
-      builder.add_module(source, target);
+      builder.add_module(source, target, written_by);
     }
   }
   for (const std::string& audit : options.audits) builder.add_audit(audit);

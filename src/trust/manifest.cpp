@@ -21,12 +21,12 @@ Json json_of(const Manifest::Module& module) {
   for (const KernelResources& kernel : module.kernels) {
     kernels.push_back({{"name", kernel.name}, {"registers", kernel.registers}, {"spill_bytes", kernel.spill_bytes}});
   }
-  return {{"name", module.name},          {"id", module.id},
-          {"options", module.options},    {"scrub", module.scrub},
-          {"target", module.target},      {"source", module.source},
-          {"includes", module.includes},  {"ptx", module.ptx},
-          {"cubin", module.cubin},        {"library_headers", module.library_headers},
-          {"kernels", std::move(kernels)}};
+  return {{"name", module.name},           {"id", module.id},
+          {"options", module.options},     {"scrub", module.scrub},
+          {"target", module.target},       {"source", module.source},
+          {"includes", module.includes},   {"ptx", module.ptx},
+          {"cubin", module.cubin},         {"library_headers", module.library_headers},
+          {"kernels", std::move(kernels)}, {"written_by", module.written_by}};
 }
 
 void require_type(const JsonField& field, std::string_view type) {
@@ -56,7 +56,8 @@ Manifest::Module module_at(const JsonField& field, const std::set<std::string>& 
                           .cubin = bound_path(field["cubin"], bound),
                           .kernels = {},
                           .includes = strings_by_key(field["includes"]),
-                          .library_headers = strings_by_key(field["library_headers"])};
+                          .library_headers = strings_by_key(field["library_headers"]),
+                          .written_by = version_at(field.find("written_by"))};
   for (const JsonField& option : field["options"].elements()) module.options.push_back(option.string());
   for (const JsonField& kernel : field["kernels"].elements()) {
     const auto count = [&](std::string_view key) {

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "stile/module.hpp"
-#include "trust/library_headers.hpp"
+#include "trust/staleness.hpp"
 
 namespace stile::trust {
 
@@ -33,6 +33,7 @@ struct Manifest {
     std::vector<KernelResources> kernels;
     std::map<std::string, std::string> includes = {};  // the SHA-256 of each header that came from disk
     HeaderDigests library_headers = {};
+    int written_by = 0;  // as in a workload
   };
 
   std::vector<File> files;

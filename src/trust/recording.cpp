@@ -6,6 +6,7 @@
 #include "runtime/trust.hpp"
 #include "stile/bundle.hpp"
 #include "stile/error.hpp"
+#include "stile/stile.h"
 #include "support/text.hpp"
 #include "trust/workload.hpp"
 
@@ -25,14 +26,20 @@ Recordings& recordings() {
   return all;
 }
 
+void add_to_all(const Source& source, std::string_view target, int written_by) {
+  if (!detail::is_recording()) return;
+  const std::lock_guard lock(recordings().mutex);
+  for (const auto& workload : recordings().workloads) workload->add(source, target, written_by);
+}
+
 }  // namespace
 
 bool detail::is_recording() { return any_recording.load(std::memory_order_relaxed); }
 
-void detail::record(const Source& source, std::string_view target) {
-  if (!is_recording()) return;
-  const std::lock_guard lock(recordings().mutex);
-  for (const auto& workload : recordings().workloads) workload->add(source, target);
+void detail::record(const Source& source, std::string_view target) { add_to_all(source, target, 0); }
+
+void detail::record_generated(const Source& source, std::string_view target) {
+  add_to_all(source, target, STILE_VERSION_NUMBER);
 }
 
 Recording::Recording() : workload_(std::make_shared<detail::Workload>()) {

@@ -79,7 +79,14 @@ TimingReport time_launch_file(const std::string& path, const std::string& other,
   }
   const Stream stream = Stream::create(device);
   const auto work = [&] { launch.kernel.launch_with(stream, launch.description.config, arguments); };
-  return timing_test(stream, inputs, work, options);
+  try {
+    return timing_test(stream, inputs, work, options);
+  } catch (const DeviceError& error) {
+    if (!other.empty()) throw;
+    fail<DeviceError>(
+        "{}\nOne class has zeros for its secrets. If the kernel cannot take those, name a second launch file.",
+        error.what());
+  }
 }
 
 }  // namespace stile

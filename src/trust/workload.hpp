@@ -11,19 +11,15 @@
 
 namespace stile::detail {
 
-bool holds_ptx(const Source& source);
-
-// What a bundle knows a source by. It leaves out where files lie, which differs from one machine to the next.
-std::string source_id(const Source& source);
-
 class Workload {
  public:
   struct Entry {
     Source source;
     std::string target;
+    int written_by = 0;  // the version of Stile that wrote an op's or a tile kernel's source; 0 for the user's own
   };
 
-  void add(const Source& source, std::string_view target);
+  void add(const Source& source, std::string_view target, int written_by);
   void add_file(const std::string& path);
   // Without repeats, in an order that does not depend on the order of adding.
   std::vector<Entry> entries() const;

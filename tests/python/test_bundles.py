@@ -371,7 +371,7 @@ def test_an_upgrade_leaves_stale_only_the_modules_whose_kernel_headers_changed(c
     sign_again(site, "mixed", as_if_older)
     assert [module.stale for module in verify(site, "mixed").modules] == [False, True, False]
     listed = cli("verify", "mixed", "--policy", "checked.json", cwd=site)
-    assert listed.returncode == 0 and re.search(r"stale +\S+gemm.cu", listed.stdout)
+    assert listed.returncode == 1 and re.search(r"stale +\S+gemm.cu", listed.stdout)
     code = """
         stile.load_bundle("mixed")
         for name in ["blocks.cu", "rows.cu"]:
@@ -379,6 +379,26 @@ def test_an_upgrade_leaves_stale_only_the_modules_whose_kernel_headers_changed(c
         assert "this version of Stile" in refusal(stile.Module.from_file, stile.Device("sim"), "gemm.cu")
     """
     run_python(code, site, STILE_POLICY="checked.json")
+
+
+def test_ops_and_tile_kernels_of_another_version_fail_the_command(cli, site):
+    x = np.ones((2, 8), np.float32)
+    with stile.record(site / "ops.json"):
+        stile.Module.compile(SIM, FILL, name="fill.cu")
+        stile.embedding(x, np.zeros(1, np.int32))
+
+    def statuses(out):
+        made = cli("bundle", "ops.json", "--key", "release.pem", "-o", out, cwd=site)
+        return made.returncode, cli("verify", out, "--signer", "release.pub.pem", cwd=site).returncode
+
+    assert statuses("current") == (0, 0) and not verify(site, "current").stale
+    workload = json.loads((site / "ops.json").read_text())
+    for module in workload["modules"]:
+        module["written_by"] *= 2
+    (site / "ops.json").write_text(json.dumps(workload))
+    assert statuses("other") == (1, 1)
+    summary = verify(site, "other")
+    assert summary.stale and [module.name for module in summary.modules if not module.stale] == ["fill.cu"]
 
 
 def test_outside_production_a_bundle_only_saves_compiling(site):

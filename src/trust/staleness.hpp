@@ -3,8 +3,11 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <span>
 #include <string>
+
+#include "support/json_field.hpp"
 
 namespace stile::trust {
 
@@ -16,5 +19,11 @@ HeaderDigests library_headers_of(std::span<const std::string> texts);
 
 // Whether this version of Stile has the same.
 bool are_current(const HeaderDigests& headers);
+
+// As STILE_VERSION_NUMBER; 0 for a field that is left out.
+int version_at(const std::optional<JsonField>& field);
+
+// Only the version that wrote an op's or a tile kernel's source is sure to ask for that source again.
+bool is_current(int written_by);
 
 }  // namespace stile::trust

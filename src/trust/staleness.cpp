@@ -1,10 +1,12 @@
-#include "trust/library_headers.hpp"
+#include "trust/staleness.hpp"
 
 #include <algorithm>
+#include <limits>
 #include <string_view>
 #include <vector>
 
 #include "runtime/compiler/headers.hpp"
+#include "stile/stile.h"
 #include "support/sha256.hpp"
 
 namespace stile::trust {
@@ -50,5 +52,11 @@ bool are_current(const HeaderDigests& headers) {
     return own != library().end() && own->second.digest == header.second;
   });
 }
+
+int version_at(const std::optional<JsonField>& field) {
+  return field ? static_cast<int>(field->integer(0, std::numeric_limits<int>::max())) : 0;
+}
+
+bool is_current(int written_by) { return written_by == 0 || written_by == STILE_VERSION_NUMBER; }
 
 }  // namespace stile::trust
