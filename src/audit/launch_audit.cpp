@@ -94,14 +94,12 @@ class LaunchAudit final : public sim::LaunchObserver {
     Label label;
     std::uint32_t offset;
     std::string block;
+    bool outlasted_a_scrub;
   };
 
   void absorb(Tracker& tracker, std::uint32_t cluster) {
     for (Sighting& sighting : tracker.sightings) {
-      const bool is_new = sighted_
-                              .emplace(rules_.site_of(rules_[sighting.pc]).line, sighting.steering.kind,
-                                       sighting.cause == Cause::declassified)
-                              .second;
+      const bool is_new = sighted_.insert(Sighting::key_of(*sighting.site, sighting.steering, sighting.cause)).second;
       outcome_.steered = outcome_.steered || sighting.steers();
       if (is_new) suspects_.push_back({std::move(sighting), cluster});
     }
@@ -116,7 +114,8 @@ class LaunchAudit final : public sim::LaunchObserver {
       for (const std::uint32_t offset : first_of_each_secret_label(shared)) {
         const std::string block = geometry_.block_name(cluster, rank);
         if (!pictures_.residue) pictures_.residue = picture_residue(launch_, shared, block);
-        if (left_labels_.insert(shared[offset]).second) residues_.push_back({shared[offset], offset, block});
+        if (left_labels_.insert(shared[offset]).second)
+          residues_.push_back({shared[offset], offset, block, tracker.outlasted_a_scrub(shared[offset])});
       }
     }
   }
@@ -127,8 +126,7 @@ class LaunchAudit final : public sim::LaunchObserver {
       const sim::Region& region = launch_.memory.regions()[slot];
       const std::string& name = launch_.memory.allocation_near(region.address)->name;
       outcome_.launch.buffers.push_back({name, region.bytes});
-      if ((uses_[slot] & MemoryShadow::was_written) != 0)
-        outcome_.written.emplace_back(HostBytes(region.host, region.bytes), name);
+      outcome_.used.push_back({{region.host, region.bytes}, name, (uses_[slot] & MemoryShadow::was_written) != 0});
     }
     // Slots are handed out in no order that means anything.
     std::sort(outcome_.launch.buffers.begin(), outcome_.launch.buffers.end(),
@@ -137,7 +135,7 @@ class LaunchAudit final : public sim::LaunchObserver {
 
   void report_sightings(bool finds_witnesses) {
     std::erase_if(suspects_, [&](const Suspect& suspect) {
-      const Site& site = rules_.site_of(rules_[suspect.sighting.pc]);
+      const Site& site = *suspect.sighting.site;
       if (suspect.sighting.cause != Cause::declassified)
         return session_.has_found(site.kernel, suspect.sighting.steering.kind, *site.line);
       outcome_.declassified.push_back({site.kernel, session_.paths.secret_of(suspect.sighting.label), *site.line});
@@ -153,7 +151,7 @@ class LaunchAudit final : public sim::LaunchObserver {
       const Sighting& sighting = suspect.sighting;
       const std::string thread = geometry_.thread_name(suspect.cluster, sighting.warp, sighting.lane);
       outcome_.findings.push_back(
-          session_.leak(sighting.steering.kind, rules_.site_of(rules_[sighting.pc]), sighting.label,
+          session_.leak(sighting.steering.kind, *sighting.site, sighting.label,
                         what_happens(sighting, session_.paths.secret_of(sighting.label), thread)));
       outcome_.findings.back().witness = std::move(suspect.witness);
     }
@@ -164,9 +162,13 @@ class LaunchAudit final : public sim::LaunchObserver {
     for (const Residue& residue : residues_) {
       const std::string place = launch_.describe(sim::event::Space::shared, residue.offset);
       const std::string message = text(
-          "bytes made from '{}' are still in shared memory, in '{}', when {} exits. The next kernel on that SM can "
-          "read them: overwrite them after a barrier.",
-          session_.paths.secret_of(residue.label), place.substr(0, place.find_last_of("+-")), residue.block);
+          "bytes made from '{}' {} in shared memory, in '{}', when {} exits. The next kernel on that SM can read them: "
+          "{}.",
+          session_.paths.secret_of(residue.label), residue.outlasted_a_scrub ? "may still be" : "are still",
+          place.substr(0, place.find_last_of("+-")), residue.block,
+          residue.outlasted_a_scrub
+              ? "what overwrites them may come first, so put a barrier, and a wait for any copy, before it"
+              : "overwrite them after a barrier");
       outcome_.findings.push_back(
           session_.leak(FindingKind::residue, *session_.paths.last_site_of(residue.label), residue.label, message));
     }
@@ -179,7 +181,7 @@ class LaunchAudit final : public sim::LaunchObserver {
     Leak leak{{kind, launch_.kernel_name(), outcome_.steered ? hidden : fault.message, {}}};
     for (std::size_t pc = 0; pc < rules_.size(); ++pc) {
       if (std::count(fault.where.begin(), fault.where.end(), rules_[pc].source) > 0)
-        leak.parties.push_back(rules_.site_of(rules_[pc]).party);
+        leak.parties.push_back(rules_.stop_of(rules_[pc]).site.load()->party);
     }
     outcome_.findings.push_back(std::move(leak));
     const std::string where = fault.where.empty() ? launch_.kernel_name() : launch_.position_of(*fault.where.front());
@@ -195,7 +197,7 @@ class LaunchAudit final : public sim::LaunchObserver {
 
   // Only for serial calls.
   std::vector<std::uint8_t> uses_;
-  std::set<std::tuple<const InliningChain*, FindingKind, bool>> sighted_;
+  std::set<Sighting::Key> sighted_;
   std::vector<Suspect> suspects_;
   std::set<Label> left_labels_;
   std::vector<Residue> residues_;

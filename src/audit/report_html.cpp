@@ -81,8 +81,9 @@ class Sources {
 };
 
 std::string item_at(std::string_view what, const InliningChain& where, Sources& sources) {
-  return text("<li>{1} <small>{0}</small><pre>{2}</pre>", escaped(what), escaped(audit::ends_of(where)),
-              escaped(sources.line_at(where.back())));
+  std::string html = text("<li>{} <small>{}</small>", escaped(audit::ends_of(where)), escaped(what));
+  for (const SourceLine& at : audit::end_lines(where)) html += text("<pre>{}</pre>", escaped(sources.line_at(at)));
+  return html;
 }
 
 std::string leak_html(const Leak& leak, Sources& sources) {

@@ -24,16 +24,16 @@ bool is_same(HostBytes a, HostBytes b) { return a.data() == b.data() && a.size()
 
 InliningChain line_of(const Leak& leak) { return leak.parties.empty() ? InliningChain() : leak.parties.front().where; }
 
-void add_once(std::vector<Leak>& findings, Leak leak) {
-  const auto is_alike = [&](const Leak& other) {
-    return other.kind == leak.kind && other.kernel == leak.kernel && line_of(other) == line_of(leak) &&
-           (!leak.parties.empty() || other.message == leak.message);
-  };
-  if (std::none_of(findings.begin(), findings.end(), is_alike)) findings.push_back(std::move(leak));
+template <class T, class Alike = std::equal_to<T>>
+void add_once(std::vector<T>& items, T item, Alike alike = {}) {
+  if (std::ranges::none_of(items, [&](const T& other) { return alike(item, other); })) items.push_back(std::move(item));
 }
 
-void add_once(std::vector<std::string>& lines, std::string line) {
-  if (std::find(lines.begin(), lines.end(), line) == lines.end()) lines.push_back(std::move(line));
+void add_once(std::vector<Leak>& findings, Leak leak) {
+  add_once(findings, std::move(leak), [](const Leak& a, const Leak& b) {
+    return a.kind == b.kind && a.kernel == b.kernel && line_of(a) == line_of(b) &&
+           (!a.parties.empty() || a.message == b.message);
+  });
 }
 
 bool has_same_extents(const AuditedLaunch& a, const AuditedLaunch& b) {
@@ -116,7 +116,7 @@ std::unique_ptr<sim::LaunchObserver> Session::begin_launch(const sim::LaunchView
   std::unique_lock lock(mutex_);
   ++report_.launches;
   if (!unseen_launch_.empty()) add_once(report_.no_verdict, unseen_launch_);
-  for (const sim::Region& region : launch.memory.regions()) note_reached({region.host, region.bytes});
+  for (const sim::Region* region : buffers_given_to(launch, launch.memory)) note_reached({region->host, region->bytes});
   try {
     const KernelRules& rules = rules_for(launch.executable);
     std::vector<Label> parameters = parameter_labels(launch);
@@ -190,16 +190,16 @@ void Session::add(LaunchOutcome outcome) {
   const std::lock_guard lock(mutex_);
   for (Leak& leak : outcome.findings) add_once(report_.findings, std::move(leak));
   for (Declassification& line : outcome.declassified) {
-    const auto is_alike = [&](const Declassification& other) {
-      return other.kernel == line.kernel && other.where == line.where;
-    };
-    if (std::none_of(report_.declassified.begin(), report_.declassified.end(), is_alike)) {
-      report_.declassified.push_back(std::move(line));
-    }
+    add_once(report_.declassified, std::move(line), [](const Declassification& a, const Declassification& b) {
+      return a.kernel == b.kernel && a.where == b.where;
+    });
   }
   for (std::string& note : outcome.notes) add_once(report_.notes, std::move(note));
   if (!outcome.no_verdict.empty()) report_.no_verdict.push_back(outcome.no_verdict);
-  for (const auto& [bytes, name] : outcome.written) count_unwritten(bytes, name);
+  for (const LaunchOutcome::Used& buffer : outcome.used) {
+    note_reached(buffer.bytes);
+    if (buffer.was_written) count_unwritten(buffer.bytes, buffer.name);
+  }
 
   std::vector<AuditedLaunch>& extents = report_.extents;
   const auto known = std::find_if(extents.begin(), extents.end(),
@@ -242,7 +242,7 @@ Leak Session::leak(FindingKind kind, const Site& site, Label label, std::string 
 void Session::find_leftovers(const Named& workspace, std::vector<Leak>& findings) const {
   std::vector<Label> labels;
   shadow.for_each_run(workspace.bytes, [&](HostBytes, Label label) {
-    if (is_secret(label) && std::find(labels.begin(), labels.end(), label) == labels.end()) labels.push_back(label);
+    if (is_secret(label)) add_once(labels, label);
   });
   for (const Label label : labels) {
     const Site* site = paths.last_site_of(label);
@@ -270,7 +270,7 @@ AuditReport Session::report() const {
     if (secret.reached) continue;
     report.no_verdict.push_back(text("no kernel was given '{}'; {}", secret.name,
                                      secret.parameter ? "check the kernel's name and its parameters in the PTX"
-                                                      : "if one was given a copy that the host made, mark the copy"));
+                                                      : "pass it to one or, if the host made a copy, mark the copy"));
   }
   if (!read_a_secret_) report.notes.emplace_back("no kernel read a secret.");
   for (const Named& output : outputs_) {

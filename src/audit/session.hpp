@@ -17,10 +17,16 @@ namespace stile::audit {
 
 // What one launch adds to the report.
 struct LaunchOutcome {
+  struct Used {
+    HostBytes bytes;  // a whole buffer
+    std::string name;
+    bool was_written = false;
+  };
+
   AuditedLaunch launch;
   std::vector<Leak> findings = {};
   std::vector<Declassification> declassified = {};
-  std::vector<std::pair<HostBytes, std::string>> written = {};  // whole buffers, by name
+  std::vector<Used> used = {};
   std::vector<std::string> notes = {};
   std::string no_verdict = {};
   bool steered = false;
@@ -60,7 +66,7 @@ class Session final : public sim::Observer, public sim::MemoryObserver {
     Label label = untouched;
     std::vector<HostBytes> ranges = {};
     std::optional<Auditor::Parameter> parameter = {};
-    bool reached = false;  // some launch could see it
+    bool reached = false;  // some launch was given it, or used it
   };
 
   struct Named {

@@ -13,7 +13,7 @@
 namespace stile::audit {
 namespace {
 
-constexpr std::size_t most_copied_buffers = 2;
+constexpr std::size_t most_constants = 4, most_copied_buffers = 2;
 // All the runs together get a quarter of the launch's warp instructions, or this many if that is more.
 constexpr std::uint64_t least_budget = 40'000;
 
@@ -33,6 +33,19 @@ void repeat(std::byte* to, std::size_t bytes, HostBytes pattern, std::size_t pha
   std::size_t done = std::min(bytes, pattern.size());
   for (std::size_t i = 0; i < done; ++i) to[i] = pattern[(phase + i) % pattern.size()];
   for (; done < bytes; done *= 2) std::memcpy(to + done, to, std::min(done, bytes - done));
+}
+
+// The bytes of the integer that the nearest setp of a sighting's guard compares with, if there is one.
+std::vector<std::uint8_t> constant_compared(std::span<const sim::Instruction> code, const Sighting& sighting) {
+  for (std::size_t pc = sighting.cause == Sighting::Cause::guard ? sighting.pc : 0; pc-- > 0;) {
+    if (std::ranges::count(code[pc].writes, code[sighting.pc].guard.low) == 0) continue;
+    const ptx::Instruction& setter = *code[pc].source;
+    if (setter.name() != "setp" || setter.operands[2].kind != ptx::Operand::Kind::integer) break;
+    std::vector<std::uint8_t> bytes(ptx::bytes_of(code[pc].operands->sources[0].type));
+    std::memcpy(bytes.data(), &setter.operands[2].value, bytes.size());
+    return bytes;
+  }
+  return {};
 }
 
 std::string describe(const sim::Launch& launch, const Suspect& suspect, const Trace::Difference& difference) {
@@ -90,17 +103,25 @@ Replay::Replay(const sim::Launch& launch, const HostShadow& shadow, std::span<co
   }
 }
 
-// A comparison with a public value seldom differs until the secret equals it.
-std::vector<Replay::Guess> Replay::guesses() const {
+// A comparison with a constant or a public value seldom differs until the secret equals it.
+std::vector<Replay::Guess> Replay::guesses(std::span<const Sighting> watched) const {
   std::vector<Guess> all;
-  all.reserve(patterns.size() + most_copied_buffers);
-  for (const auto& pattern : patterns)
-    all.push_back({text("{:02x}", fmt::join(pattern, "")), std::as_bytes(std::span(pattern))});
+  const auto add = [&](std::span<const std::uint8_t> pattern) {
+    const HostBytes bytes = std::as_bytes(pattern);
+    all.push_back({text("{:02x}", fmt::join(pattern, "")), {bytes.begin(), bytes.end()}});
+  };
+  for (const auto& pattern : patterns) add(pattern);
+  for (const Sighting& sighting : watched) {
+    const std::vector<std::uint8_t> constant = constant_compared(launch_.executable.code, sighting);
+    if (!constant.empty() && all.size() < patterns.size() + most_constants) add(constant);
+  }
+  const std::size_t most = all.size() + most_copied_buffers;
   for (const sim::Region* region : buffers_given_to(launch_, memory_)) {
     const auto is_inside = [&](const sim::event::Range& run) { return region->find(run.address, 1) != nullptr; };
     if (std::any_of(secret_ranges_.begin(), secret_ranges_.end(), is_inside)) continue;
-    if (all.size() == patterns.size() + most_copied_buffers) break;
-    all.push_back({"a copy of " + memory_.allocation_near(region->address)->name, {region->host, region->bytes}});
+    if (all.size() == most) break;
+    all.push_back(
+        {"a copy of " + memory_.allocation_near(region->address)->name, {region->host, region->host + region->bytes}});
   }
   return all;
 }
@@ -135,7 +156,7 @@ void Replay::search_cluster(std::span<Suspect* const> suspects, std::uint64_t& b
   std::vector<Sighting> watched;
   for (const Suspect* suspect : suspects) watched.push_back(suspect->sighting);
   const std::uint32_t cluster = suspects.front()->cluster;
-  const std::vector<Guess> all = guesses();
+  const std::vector<Guess> all = guesses(watched);
   const auto spend = [&](const Trace& trace) { budget -= std::min(budget, trace.instructions()); };
   const Trace first = run(all.front(), cluster, watched, budget / 2);
   spend(first);
@@ -167,11 +188,13 @@ void Replay::search_cluster(std::span<Suspect* const> suspects, std::uint64_t& b
 }
 
 void Replay::find_witnesses(std::span<Suspect> suspects, std::uint64_t work, Pictures& pictures) const {
+  std::uint64_t budget = std::max(least_budget, work / 4);
   std::map<std::uint32_t, std::vector<Suspect*>> by_cluster;
   for (Suspect& suspect : suspects) {
-    if (suspect.sighting.cause <= Sighting::Cause::operand) by_cluster[suspect.cluster].push_back(&suspect);
+    // Two runs must get that far.
+    if (suspect.sighting.cause <= Sighting::Cause::operand && 2 * suspect.sighting.instructions <= budget)
+      by_cluster[suspect.cluster].push_back(&suspect);
   }
-  std::uint64_t budget = std::max(least_budget, work / 4);
   for (const auto& [cluster, some] : by_cluster) {
     if (budget > 0) search_cluster(some, budget, pictures);
   }

@@ -36,10 +36,10 @@ class Replay {
  private:
   struct Guess {
     std::string name;
-    HostBytes pattern;
+    std::vector<std::byte> pattern;
   };
 
-  std::vector<Guess> guesses() const;
+  std::vector<Guess> guesses(std::span<const Sighting> watched) const;
   Trace run(const Guess& guess, std::uint32_t cluster, std::span<const Sighting> watched, std::uint64_t limit) const;
   void search_cluster(std::span<Suspect* const> suspects, std::uint64_t& budget, Pictures& pictures) const;
 

@@ -15,7 +15,8 @@ std::string extents_of(const AuditedLaunch& launch);
 std::string sentence_of(const Witness& witness);
 // "pass", "fail" or "not checked".
 std::string_view status_of(const ChecklistLine& line);
-// The innermost line outside Stile's building blocks and, if it was inlined, the outermost.
+// The innermost line outside Stile's building blocks and, if it was inlined or called, the outermost.
+InliningChain end_lines(const InliningChain& chain);
 std::string ends_of(const InliningChain& chain);
 
 }  // namespace stile::audit

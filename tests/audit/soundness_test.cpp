@@ -94,6 +94,22 @@ std::string random_kernel(std::mt19937& random, unsigned steps) {
       "bfe.u32 R, R, N, N;",
       "bfe.s32 R, R, N, N;",
       "prmt.b32 R, R, R, W;",
+      "prmt.b32 R, R, R, R;",
+      "and.b32 R, R, W;",
+      "or.b32 R, W, R;",
+      "lop3.b32 R, R, R, R, N;",
+      "add.u32 R, R, R;",
+      "add.s16x2 R, R, R;",
+      "mul.lo.u32 R, R, N;",
+      "mad.lo.s32 R, N, R, R;",
+      "bfi.b32 R, R, R, N, N;",
+      "shf.l.wrap.b32 R, R, R, N;",
+      "shf.r.clamp.b32 R, R, R, N;",
+      "mad.lo.u32 n, t, N, N; shr.s32 R, R, n;",
+      "and.b32 n, R, 33; shl.b32 R, R, n;",
+      "mad.lo.u32 n, t, N, N; bfe.s32 R, R, n, N;",
+      "mov.b64 d, {R, R}; mad.lo.u64 d, d, N, W; mov.b64 {r0, r2}, d;",
+      "mov.b64 d, {R, R}; bfe.s64 d, d, N, N; bfi.b64 d, d, d, N, N; mov.b64 {r3, r2}, d;",
       "prmt.b32.rc8 R, R, R, N;",
       "cvt.s32.s8 R, R;",
       "cvt.u32.u16 R, R;",
@@ -129,7 +145,7 @@ std::string random_kernel(std::mt19937& random, unsigned steps) {
     .target sm_90a
     .address_size 64
     .entry steps(.param .u64 first, .param .u64 second) {
-      .reg .b32 r<4>, t, own; .reg .b64 d, in, out; .reg .b16 g, h; .reg .b8 b<4>; .reg .pred odd;
+      .reg .b32 r<4>, t, n, own; .reg .b64 d, in, out; .reg .b16 g, h; .reg .b8 b<4>; .reg .pred odd;
       .shared .align 16 .b8 tile[512];
       mov.u32 t, %tid.x; mov.u32 own, tile; mad.lo.u32 own, t, 16, own;
       ld.param.u64 in, [first]; mad.wide.u32 in, t, 16, in; ld.param.u64 out, [second]; mad.wide.u32 out, t, 16, out;
@@ -139,7 +155,7 @@ std::string random_kernel(std::mt19937& random, unsigned steps) {
 }
 
 TEST(Soundness, RandomProgramsWithSomeBytesSecret) {
-  constexpr unsigned steps = 24, programs = 200, bytes = 512;
+  constexpr unsigned steps = 24, programs = 400, bytes = 512;
   std::mt19937 random(2);
   std::size_t changed = 0, public_bytes = 0;
   for (unsigned program = 0; program < programs && !HasFailure(); ++program) {
@@ -148,9 +164,12 @@ TEST(Soundness, RandomProgramsWithSomeBytesSecret) {
     const Kernel kernel = Module::from_ptx(Device::sim(), ptx).kernel("steps");
     const Buffer in(Device::sim(), bytes), out(Device::sim(), steps * bytes), other(Device::sim(), steps * bytes);
     std::vector<HostBytes> secrets;
-    for (std::byte& byte : bytes_of(in)) {
+    // Lanes that are all alike take a shorter path through the tracker.
+    const unsigned in_every_lane = program % 2 == 0 ? 0 : random() % 0xffff + 1;
+    for (unsigned at = 0; std::byte & byte : bytes_of(in)) {
       byte = static_cast<std::byte>(random());
-      if (random() % 6 == 0) secrets.emplace_back(&byte, 1);
+      if (in_every_lane == 0 ? random() % 6 == 0 : (in_every_lane >> at++ % 16 & 1) != 0)
+        secrets.emplace_back(&byte, 1);
     }
     const Tracked tracked;
     tracked.session->mark_secret(secrets, "secret", "");

@@ -30,6 +30,14 @@ extern "C" __global__ void pick(Pair pair, int shift, const int* table, int* out
 extern "C" __global__ void reveal(const int* tokens, const int* table, int* out) {
   if (stile::declassify(tokens[threadIdx.x] > 3)) out[threadIdx.x] = table[threadIdx.x];
 }
+__noinline__ __device__ void keep(int* to, int at, int value) { to[at] = value; }
+extern "C" __global__ void helped(const int* tokens, const int* table, int* out) {
+  __shared__ int staged[64];
+  keep(staged, threadIdx.x, table[0]);
+  keep(staged + 32, threadIdx.x, tokens[0]);
+  keep(out, tokens[1] & 7, 0);
+  if (tokens[2] == 50257) keep(out, 0, staged[threadIdx.x]);
+}
 extern "C" __global__ void shout(const int* tokens, const int*, int*) { printf("%d\\n", tokens[0]); }
 """
 SIM = stile.Device("sim")
@@ -134,6 +142,13 @@ def test_reports_are_the_same_for_any_secret_and_any_number_of_threads(audit_fil
         return [*written, *(result.stdout + result.stderr for result in results)]
 
     assert everything(TABLE, 1) == everything(63 - TABLE // 5, 2)
+
+
+def test_a_finding_in_a_function_names_its_call(audit_file):
+    findings = json.loads(audit_file("--json", kernel="helped").stdout)["findings"]
+    lines = [(finding["kind"], [at["line"] for at in finding["where"]]) for finding in findings]
+    assert lines == [("secret-address", [18, 23]), ("secret-branch", [24]), ("residue", [18, 22])]
+    assert findings[1]["witness"]["second"] == (50257).to_bytes(4, "little").hex()
 
 
 def test_a_fault_at_a_secret_address_does_not_give_it_away(audit_file, module):
@@ -243,6 +258,8 @@ def test_bad_input_is_never_a_pass(audit_file, module, tmp_path):
     result = audit_file(buffers=PUBLIC)
     assert (result.returncode, "nothing is marked secret" in result.stderr) == (2, True)
     assert audit_file(tokens=[]).returncode == 2
+    result = audit_file(kernel="copy", args=POINTERS[1:])
+    assert (result.returncode, "no kernel was given 'tokens'" in result.stdout) == (3, True)
     assert audit_file(buffers=BUFFERS | {"tokens": {"file": "tokens.npy", "secrte": True}}).returncode == 2
     (tmp_path / "policy.json").write_text('{"version": 1, "threat_modle": "dedicated card"}')
     assert audit_file("--policy", tmp_path / "policy.json").returncode == 2

@@ -76,6 +76,12 @@ ROUTES = {
     "packed_halves": "shl.b32 %z, %s, 16; or.b32 %z, %z, %p; and.b32 %x, %z, 0xffff;\nSAFE\nshr.u32 %x, %z, 15;\nLEAKS",
     "permuted_bytes": "prmt.b32 %z, %p, %s, 0x4040; bfe.u32 %x, %z, 16, 8;\nSAFE\nbfe.u32 %x, %z, 7, 2;\nLEAKS",
     "inserted_field": "bfi.b32 %z, %s, %p, 16, 8; and.b32 %x, %z, 0xff00ffff;\nSAFE\nshr.u32 %x, %z, 16;\nLEAKS",
+    "field_scaled_before_it_is_masked": "prmt.b32 %z, %s, %p, 0x2104; shl.b32 %z, %z, 2; and.b32 %x, %z, 1020;\nSAFE\n"
+    "and.b32 %x, %z, 2044; shr.u32 %x, %x, 9;\nLEAKS",
+    "carries_go_up": "mad.lo.u32 %x, %s, 12, %p;\nSAFE\nmad.lo.u32 %x, %s, 6, %p;\nLEAKS\n"
+    "and.b32 %z, %s, 1; add.u32 %z, %z, %p; shr.u32 %x, %z, 30;\nLEAKS",
+    "selector_in_a_register": "selp.b32 %z, 0x4440, 0x4441, %odd; prmt.b32 %x, %p, %s, %z;\nSAFE\n"
+    "selp.b32 %z, 0x4440, 0x4444, %odd; prmt.b32 %x, %p, %s, %z;\nLEAKS\nprmt.b32 %x, %p, %p, %s;\nLEAKS",
     "video": "vadd4.u32.u32.u32 %x, %p, %p, %s;\nLEAKS",
     "declassified": "{ .reg .b32 stile_declassified; mov.b32 stile_declassified, %s; mov.b32 %x, stile_declassified; }"
     "\nSAFE\nmov.b32 %x, %s;\nLEAKS",
@@ -114,6 +120,20 @@ ROUTES = {
     "shared": "st.shared.u32 [%own], %s; // residue\nSYNC ld.shared.u32 %x, [%a];\nLEAKS",
     "shared_scrubbed": "st.shared.u32 [%own], %s; SCRUB ld.shared.u32 %x, [%own];\nSAFE",
     "scrub_misses_a_byte": "st.shared.u32 [%own], %s; // residue\nst.shared.u16 [%own], 0; st.shared.u8 [%own+2], 0;",
+    "scrub_by_another_warp": "setp.lt.u32 %q, %t, 32;\n@%first st.shared.u32 [%a], %s; // residue\n"
+    "@!%q st.shared.u32 [%a], 0;",
+    "scrub_after_a_named_barrier": "setp.lt.u32 %q, %t, 32; @%first st.shared.u32 [%a], %s; @%q bar.arrive 1, 128;"
+    "@!%q bar.sync 1, 128; @!%q st.shared.u32 [%a], 0;",
+    "scrub_after_a_flag": "@%first st.shared.u32 [%a], %s; @%first st.release.cta.shared.u32 [%bar], 1;"
+    "setp.ne.u32 %q, %t, 64; @%q exit; poll: ld.acquire.cta.shared.u32 %z, [%bar]; setp.ne.u32 %q, %z, 1; @%q bra poll;"
+    "st.shared.u32 [%a], 0;",
+    "scrub_under_a_copy": "cp.async.cg.shared.global [%own], [%secret], 16; // residue\nSCRUB cp.async.wait_all;",
+    "scrub_misses_the_last_group": "cp.async.ca.shared.global [%own], [%secret], 4; cp.async.commit_group;\n"
+    "cp.async.ca.shared.global [%own+4], [%secret], 4; // residue\ncp.async.commit_group; cp.async.wait_group 1; SCRUB",
+    "scrub_under_a_bulk_copy": "INIT @%first mbarrier.arrive.expect_tx.shared.b64 _, [%bar], 32;\n"
+    "@%first cp.async.bulk.TO_SHARED [%a], [%secret], 16, [%bar]; // residue\nSCRUB\n"
+    "@%first cp.async.bulk.TO_SHARED [%a+2048], [%secret], 16, [%bar];\n"
+    "WAIT st.shared.v4.b32 [%own+2048], {0, 0, 0, 0};",
     "residue_is_the_last_store": "st.shared.u32 [%own], %s;\nst.shared.u32 [%own], %s; // residue",
     "neighbouring_byte": "st.shared.u8 [%own+1], %s; ld.shared.u8 %x, [%own];\nSAFE\nld.shared.u16 %x, [%own];"
     "and.b32 %z, %x, 0xff; shr.u32 %x, %x, 8;\nLEAKS\nmov.b32 %x, %z;\nSAFE\nSCRUB",
@@ -184,17 +204,17 @@ ROUTES = {
     " @%first cp.reduce.async.bulk.tensor.1d.global.shared::cta.add.bulk_group [%map, {0}], [%a]; SCRUB"
     " ld.global.u32 %x, [%scratch];\nLEAKS",
     "tensor_coordinate": f"INIT mul.lo.u32 %z, %s, 4;"
-    f"\n{TILE_COPY} [%a], [%map, {{%z}}], [%bar]; // secret-address\nSCRUB",
+    f"\n{TILE_COPY} [%a], [%map, {{%z}}], [%bar]; // secret-address residue",
     "tensor_prefetch": "mul.lo.u32 %z, %s, 4;"
     "\ncp.async.bulk.prefetch.tensor.1d.L2.global [%map, {%z}]; // secret-address",
     "multicast_mask": f"INIT cvt.u16.u32 %h0, %s;\n{TILE_COPY}.multicast::cluster [%a], [%map, {{0}}], [%bar], %h0;"
-    " // secret-address\nSCRUB",
+    " // secret-address residue",
     "tensor_map_edited": "INIT setp.lt.u32 %q, %t, 8; mad.wide.u32 %d0, %t, 16, %map;"
     " @%q ld.v4.b32 {%r0, %r1, %r2, %r3}, [%d0];"
     "@%q st.shared.v4.b32 [%own], {%r0, %r1, %r2, %r3}; SYNC add.u32 %z, %s, 64;"
     "@%first tensormap.replace.tile.global_dim.shared::cta.b1024.b32 [%a], 0, %z; SYNC add.u64 %d0, %scratch, 512;"
     "tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync.aligned [%d0], [%a], 128; SYNC\n"
-    f"{TILE_COPY} [%a], [%d0, {{0}}], [%bar]; // secret-address\nSCRUB",
+    f"{TILE_COPY} [%a], [%d0, {{0}}], [%bar]; // secret-address residue\nSCRUB",
     "mbarrier_count": "@%first mbarrier.init.shared.b64 [%bar], %s; // secret-branch",
     "mbarrier_bytes": "INIT\n@%first mbarrier.expect_tx.shared.b64 [%bar], %s; // secret-branch",
     "mbarrier_phase": "INIT\nmbarrier.test_wait.parity.shared.b64 %q, [%bar], %s; // secret-branch",

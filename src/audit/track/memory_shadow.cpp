@@ -24,9 +24,11 @@ bool read_flat(std::span<const Label> memory, std::uint64_t offset, std::span<La
 
 }  // namespace
 
-MemoryShadow::MemoryShadow(const sim::Launch& launch, HostShadow& host, std::span<const Label> parameters)
+MemoryShadow::MemoryShadow(const sim::Launch& launch, HostShadow& host, std::span<const Label> parameters,
+                           WriteOrder& order)
     : launch_(launch),
       host_(host),
+      order_(order),
       parameters_(parameters),
       shared_(sim::volume(launch.config().cluster)),
       uses_(launch.memory.regions().size()) {
@@ -75,14 +77,16 @@ void MemoryShadow::write(sim::Place place, unsigned thread, std::span<const Labe
     if (const std::byte* host = use_global(place.address, labels.size(), was_written)) host_.write(host, labels);
     return;
   }
+  const std::uint64_t address = place.address;
   std::vector<Label>* memory = flat(place, thread);
   if (memory == nullptr) return;
   if (place.address + labels.size() > memory->size() && any_secret(labels)) {
     memory->resize(place.address + labels.size());
   }
   if (place.address >= memory->size()) return;
-  std::copy_n(labels.begin(), std::min<std::size_t>(labels.size(), memory->size() - place.address),
-              &(*memory)[place.address]);
+  const std::span held(&(*memory)[place.address], std::min<std::size_t>(labels.size(), memory->size() - place.address));
+  if (place.space == Space::shared) return order_.overwrite(address, held, labels);
+  std::copy_n(labels.begin(), held.size(), held.begin());
 }
 
 void MemoryShadow::fill(sim::Place place, unsigned thread, std::size_t bytes, Label label) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "audit/track/host_shadow.hpp"
+#include "audit/track/write_order.hpp"
 #include "sim/access.hpp"
 #include "sim/launch.hpp"
 
@@ -16,7 +17,7 @@ class MemoryShadow {
  public:
   enum Use : std::uint8_t { was_read = 1, was_written = 2 };
 
-  MemoryShadow(const sim::Launch& launch, HostShadow& host, std::span<const Label> parameters);
+  MemoryShadow(const sim::Launch& launch, HostShadow& host, std::span<const Label> parameters, WriteOrder& order);
 
   // False if every byte is public, and `labels` then means nothing.
   bool read(sim::Place place, unsigned thread, std::span<Label> labels);
@@ -43,6 +44,7 @@ class MemoryShadow {
 
   const sim::Launch& launch_;
   HostShadow& host_;
+  WriteOrder& order_;
   std::span<const Label> parameters_;
   std::vector<std::vector<Label>> shared_, local_;
   std::vector<std::uint8_t> uses_;

@@ -4,6 +4,7 @@
 #include <unordered_map>
 
 #include "sim/check/report_parts.hpp"
+#include "sim/warp.hpp"
 #include "stile/error.hpp"
 #include "support/text.hpp"
 
@@ -85,10 +86,12 @@ class RuleMaker {
   void refine_lanewise() {
     if (instruction_.source->declassifies && instruction_.source->opcode.starts_with("mov.")) {
       rule_.family = Family::declassify;
-    } else if (auto wires = wires_of(instruction_)) {
-      rule_.family = Family::wired;
-      rule_.wires = std::move(*wires);
+      return;
     }
+    rule_.wiring = Wiring::of(instruction_);
+    if (!rule_.wiring) return;
+    rule_.family = Family::wired;
+    rule_.is_plain = rule_.wiring->controls().empty() && instruction_.writes.size() == 1 && !instruction_.guarded;
   }
 
   std::size_t count_data_operands() const {
@@ -146,11 +149,6 @@ class RuleMaker {
   std::string modifiers_;
 };
 
-bool writes_memory(Family family) {
-  return family >= Family::store && family <= Family::publish_map && family != Family::matrix_load &&
-         family != Family::fragment_load;
-}
-
 }  // namespace
 
 std::optional<Family> family_of(std::string_view opcode) {
@@ -172,6 +170,15 @@ std::optional<Family> family_of(std::string_view opcode) {
   }
 }
 
+Callers callers_of(const sim::Warp& warp, unsigned lane) {
+  Callers callers;
+  if (warp.stacks.empty()) return callers;
+  for (const sim::ThreadStack::Call& call : warp.stacks[lane].calls) {
+    if (std::ranges::count(callers, call.return_pc - 1) == 0) callers.insert(callers.begin(), call.return_pc - 1);
+  }
+  return callers;
+}
+
 KernelRules::KernelRules(const sim::Executable& executable, Paths& paths)
     : module_(executable.module),
       kernel_(executable.kernel->function->name),
@@ -190,18 +197,20 @@ KernelRules::KernelRules(const sim::Executable& executable, Paths& paths)
   }
 }
 
-const Site& KernelRules::site_of(const Rule& rule) const {
-  if (const Site* known = rule.site) return *known;
-  const Site& site =
-      paths_.site_of(kernel_, {rule.source->opcode, sim::check::chain_of(module_->program, *rule.source)});
-  rule.site = &site;
-  return site;
+const Site& KernelRules::site_of(const Rule& rule, const Callers& callers) const {
+  InliningChain chain = sim::check::chain_of(module_->program, *rule.source);
+  for (const std::uint32_t pc : callers) {
+    const InliningChain call = sim::check::chain_of(module_->program, *rules_[pc].source);
+    chain.insert(chain.end(), call.begin(), call.end());
+  }
+  return paths_.site_of(kernel_, {rule.source->opcode, std::move(chain)});
 }
 
-Label KernelRules::new_step(const Rule& rule, Label from) const {
-  const Label label = paths_.extend(from, site_of(rule), writes_memory(rule.family));
-  rule.steps[from / 2 % rule.steps.size()].store(std::uint64_t{from} << 32 | label, std::memory_order_relaxed);
-  return label;
+const Stop& KernelRules::stop_of(const Rule& rule, Callers callers) const {
+  const std::lock_guard lock(mutex_);
+  const auto [entry, is_new] = in_functions_.try_emplace({&rule, std::move(callers)});
+  if (is_new) entry->second.site = &site_of(rule, entry->first.second);
+  return entry->second;
 }
 
 }  // namespace stile::audit

@@ -4,7 +4,9 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
+#include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -29,16 +31,19 @@ enum class Family : std::uint8_t {
   barrier,
   wgmma,
   load,
+  matrix_load,
+  fragment_load,
+
+  // These write memory.
   store,
   atomic,
-  matrix_load,
   matrix_store,
-  fragment_load,
   fragment_store,
   copy,
   tensor_copy,
   async_store,
   publish_map,
+
   mbarrier,
   call,     // its events say what it passes
   control,  // it carries no data: its operands all steer, and its results are public
@@ -54,25 +59,35 @@ struct Steering {
   std::optional<std::uint8_t> address = {};  // indexes OperandList::addresses, if it is one of those
 };
 
+// The calls that a lane is in, innermost first, each by its pc. One that recurs is listed once.
+using Callers = std::vector<std::uint32_t>;
+Callers callers_of(const sim::Warp& warp, unsigned lane);
+
+// An instruction as some callers reach it.
+struct Stop {
+  mutable std::atomic<const Site*> site{nullptr};
+  // What KernelRules::step gave last, each under the label that it was given.
+  mutable std::array<std::atomic<std::uint64_t>, 4> steps{};
+};
+
 struct Rule {
   Family family = Family::compute;
   std::vector<Steering> steering;
   sim::Mask steering_lanes = sim::all_lanes;       // ldmatrix and stmatrix read only some lanes' addresses
   std::size_t data_operands = 0;                   // how many of the first sources go to memory
   const sim::OperandValue* source_size = nullptr;  // of a cp.async, or its predicate that says there is no source
-  std::vector<Wire> wires;
+  std::optional<Wiring> wiring;
+  bool is_plain = false;  // it has fixed wires to one row, and no guard
   bool transposes = false;
   bool exchanges = false;    // an atomic whose result in memory does not depend on what was there
   bool initializes = false;  // mbarrier.init
   sim::Shuffle shuffle = {};
   std::uint8_t tensor_map = 0;  // indexes OperandList::addresses
   const ptx::Instruction* source = nullptr;
+  Stop in_kernel;  // with no callers
 
   bool is_lanewise() const { return family <= Family::declassify; }
-
-  // What KernelRules::step gave last, each under the label that it was given.
-  mutable std::array<std::atomic<std::uint64_t>, 4> steps{};
-  mutable std::atomic<const Site*> site{nullptr};
+  bool writes_memory() const { return family >= Family::store && family <= Family::publish_map; }
 };
 
 class KernelRules {
@@ -82,21 +97,32 @@ class KernelRules {
 
   std::size_t size() const { return rules_.size(); }
   const Rule& operator[](std::size_t pc) const { return rules_[pc]; }
-  const Site& site_of(const Rule& rule) const;
+  // Its site's chain goes on through the callers' lines, as if the functions had been inlined.
+  const Stop& stop_of(const Rule& rule, Callers callers) const;
+  const Stop& stop_of(const Rule& rule) const {
+    if (rule.in_kernel.site == nullptr) rule.in_kernel.site = &site_of(rule, {});
+    return rule.in_kernel;
+  }
 
   // The label of what the instruction makes from something with the secret label `from`.
-  Label step(const Rule& rule, Label from) const {
-    const std::uint64_t known = rule.steps[from / 2 % rule.steps.size()].load(std::memory_order_relaxed);
-    return known >> 32 == from ? static_cast<Label>(known) : new_step(rule, from);
+  Label step(const Rule& rule, const Stop& stop, Label from) const {
+    std::atomic<std::uint64_t>& memo = stop.steps[from / 2 % stop.steps.size()];
+    const std::uint64_t known = memo.load(std::memory_order_relaxed);
+    if (known >> 32 == from) return static_cast<Label>(known);
+    const Label label = paths_.extend(from, *stop.site, rule.writes_memory());
+    memo.store(std::uint64_t{from} << 32 | label, std::memory_order_relaxed);
+    return label;
   }
 
  private:
-  Label new_step(const Rule& rule, Label from) const;
+  const Site& site_of(const Rule& rule, const Callers& callers) const;
 
   std::shared_ptr<const sim::LoadedModule> module_;
   std::string kernel_;
   Paths& paths_;
   std::vector<Rule> rules_;
+  mutable std::mutex mutex_;
+  mutable std::map<std::pair<const Rule*, Callers>, Stop> in_functions_;
 };
 
 }  // namespace stile::audit

@@ -1,4 +1,4 @@
-// Which bytes of which lanes of a warp's registers are secret.
+// Which bits of which lanes of a warp's registers are secret.
 #pragma once
 
 #include <array>
@@ -36,6 +36,10 @@ inline SecretLanes operator|(SecretLanes first, SecretLanes second) { return fir
 struct Taint {
   std::array<Mask, 4> bytes{};
   Label label = untouched;
+  std::uint32_t public_bits = 0;  // in every lane, even in the bytes that are secret
+
+  // To add bits to.
+  static Taint blank() { return {.public_bits = ~0U}; }
 
   static Taint whole(SecretLanes secret) {
     return {{secret.lanes, secret.lanes, secret.lanes, secret.lanes}, secret.label};
@@ -47,19 +51,49 @@ struct Taint {
   void add(unsigned index, SecretLanes secret) {
     label = (any() | secret).label;
     bytes[index] |= secret.lanes;
+    if (secret) public_bits &= ~(0xffU << 8 * index);
+  }
+
+  void add_bits(std::uint32_t bits, SecretLanes secret) {
+    if (label == untouched) label = secret.label;
+    for (unsigned index = 0; index < 4; ++index) bytes[index] |= (bits >> 8 * index & 0xff) != 0 ? secret.lanes : 0;
+    public_bits &= ~bits;
+  }
+
+  // The bytes that are secret in just those lanes, as a mask of their bits.
+  std::uint32_t bytes_secret_in(Mask lanes) const {
+    std::uint32_t bits = 0;
+    for (unsigned index = 0; index < 4; ++index) bits |= bytes[index] == lanes ? 0xffU << 8 * index : 0;
+    return bits;
   }
 
   void add(SecretLanes secret) {
     label = (any() | secret).label;
     for (Mask& each : bytes) each |= secret.lanes;
+    if (secret) public_bits = 0;
+  }
+
+  // Each byte's mask is then all zeros or all ones.
+  bool is_alike_in_all_lanes() const {
+    return ((bytes[0] + 1) | (bytes[1] + 1) | (bytes[2] + 1) | (bytes[3] + 1)) <= 1;
+  }
+  std::uint32_t secret_bits_in_all_lanes() const {
+    return ((bytes[0] & 0xff) | (bytes[1] & 0xff00) | (bytes[2] & 0xff0000) | (bytes[3] & 0xff000000)) & ~public_bits;
+  }
+  void assign_to_all_lanes(std::uint32_t bits, Label path) {
+    const auto lanes = [=](std::uint32_t byte) { return (bits & byte) != 0 ? sim::all_lanes : 0; };
+    *this = {{lanes(0xff), lanes(0xff00), lanes(0xff0000), lanes(0xff000000)}, path, ~bits};
   }
 
   // Takes `lanes` from `value`.
   void assign(Mask lanes, const Taint& value) {
-    if (value.any().within(lanes)) label = value.label;
     if (lanes == sim::all_lanes) {
-      bytes = value.bytes;
+      *this = value;
       return;
+    }
+    if (value.any().within(lanes)) {
+      label = value.label;
+      public_bits = value.public_bits & (any().within(~lanes) ? public_bits : ~0U);
     }
     for (unsigned index = 0; index < 4; ++index) bytes[index] = (bytes[index] & ~lanes) | (value.bytes[index] & lanes);
   }

@@ -50,8 +50,13 @@ class Trace::Recorder final : public sim::LaunchObserver, public sim::ClusterObs
       if (sighting.pc != pc || at_guard != (sighting.cause == Sighting::Cause::guard)) continue;
       std::vector<Visit>& visits = trace_.visits_[index][by.warp];
       if (visits.size() == most_visits) continue;
-      visits.push_back({by.mask & sighting.lanes_that_steer, {}});
-      for (const unsigned lane : sim::LanesOf{by.mask}) visits.back().values[lane] = value_at(sighting, warp, lane);
+      Visit visit{};
+      for (const unsigned lane : sim::LanesOf{by.mask & sighting.lanes_that_steer}) {
+        if (callers_of(warp, lane) != sighting.callers) continue;
+        visit.lanes |= sim::Mask{1} << lane;
+        visit.values[lane] = value_at(sighting, warp, lane);
+      }
+      if (visit.lanes != 0) visits.push_back(visit);
     }
   }
 

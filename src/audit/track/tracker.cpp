@@ -23,7 +23,8 @@ std::string memory_at(const sim::Launch& launch, sim::Place place) {
 
 Tracker::Tracker(const sim::Launch& launch, const KernelRules& rules, HostShadow& host,
                  std::span<const Label> parameters)
-    : memory(launch, host, parameters),
+    : WriteOrder(launch),
+      memory(launch, host, parameters, *this),
       launch_(launch),
       rules_(rules),
       offers_(sim::volume(launch.config().cluster) * launch.warps_per_block),
@@ -36,18 +37,23 @@ void Tracker::begin(const sim::Warp& warp) {
   rule_ = &rules_[warp.instruction - launch_.executable.code.data()];
 }
 
+const Stop& Tracker::stop_in_function(Mask lanes) const {
+  const sim::Strand& strand = warp_->strands.current;
+  const Mask here = lanes & strand.lanes;
+  return rules_.stop_of(*rule_, callers_of(*warp_, sim::first_lane(here != 0 ? here : strand.lanes)));
+}
+
 void Tracker::set_row(unsigned warp, sim::Row row, Mask lanes, Taint value) {
-  if (value.any().within(lanes)) value.label = stepped(value.label);
+  value.label = stepped(value.any().within(lanes)).label;
   rows_of(warp)[row].assign(lanes, value);
 }
 
 void Tracker::sight(Cause cause, Steering steering, unsigned warp, SecretLanes secret) {
+  const Site& site = *stop_for(secret.lanes).site;
+  if (!sighted_.insert(Sighting::key_of(site, steering, cause)).second) return;
   const auto pc = static_cast<std::uint32_t>(rule_ - &rules_[0]);
-  const unsigned bit = 2 * static_cast<unsigned>(cause) + (steering.kind == FindingKind::secret_branch ? 1 : 0);
-  sighted_.resize(rules_.size());
-  if ((sighted_[pc] >> bit & 1) != 0) return;
-  sighted_[pc] |= 1U << bit;
-  Sighting sighting{cause, steering, pc, secret.label, warp, sim::first_lane(secret.lanes)};
+  const unsigned lane = sim::first_lane(secret.lanes);
+  Sighting sighting{cause, steering, pc, callers_of(*warp_, lane), &site, secret.label, warp, lane, instructions_};
   if (steering.address) {
     sighting.lanes_that_steer = rule_->steering_lanes;
     sighting.memory = memory_at(launch_, sim::resolve(*warp_, operands().addresses[*steering.address], sighting.lane));
@@ -96,7 +102,9 @@ void Tracker::judge_steering(const Lanes& by) {
 
 // A wait or an atomic may be announced more than once, so what they change is left to their events.
 void Tracker::instruction(const Lanes& by, const sim::Warp& warp) {
+  ++instructions_;
   begin(warp);
+  if (rule_->is_plain && follow_plainly(by)) return;
   if (rule_->is_lanewise()) return follow_lanewise(by);
   judge_steering(by);
   const WarpTaint rows = rows_of(by.warp);
@@ -122,7 +130,7 @@ void Tracker::follow_lanewise(const Lanes& by) {
   if (!secret || rule_->family == Family::compute) {
     rows.assign(writes(), by.mask, stepped(secret));
   } else if (rule_->family == Family::wired) {
-    writes().size() <= 2 ? follow_wires<2>(by) : follow_wires<most_wired_rows>(by);
+    follow_wiring(by);
   } else if (rule_->family == Family::select) {
     select(by);
   } else {
@@ -132,22 +140,69 @@ void Tracker::follow_lanewise(const Lanes& by) {
   if (guard) rows.assign(writes(), guard.lanes, stepped(guard));
 }
 
+// What follow_wires does, but faster, where all the lanes run and are alike. False if they are not.
+inline bool Tracker::follow_plainly(const Lanes& by) {
+  if (by.mask != sim::all_lanes) return false;
+  const WarpTaint rows = rows_of(by.warp);
+  std::uint32_t bits = 0;
+  Label label = untouched;
+  for (const Wire& wire : rule_->wiring->wires()) {
+    const Taint& from = rows[wire.from];
+    if (!from.is_alike_in_all_lanes()) return false;
+    const std::uint32_t secret = from.secret_bits_in_all_lanes() & wire.from_bits;
+    if (secret == 0) continue;
+    if (bits == 0) label = from.label;
+    bits |= wire.reached_by(secret);
+  }
+  if (bits != 0 && warp_->instruction->flow != sim::Flow::copy) label = stepped(label);
+  rows[writes()[0]].assign_to_all_lanes(bits, label);
+  return true;
+}
+
+// A count or a selector in a register is followed where it is public, for the first few values that the lanes hold.
+void Tracker::follow_wiring(const Lanes& by) {
+  constexpr unsigned most_values = 4;
+  const Wiring& wiring = *rule_->wiring;
+  if (wiring.controls().empty()) {
+    return writes().size() <= 2 ? follow_wires<2>(by.warp, by.mask, wiring.wires())
+                                : follow_wires<most_wired_rows>(by.warp, by.mask, wiring.wires());
+  }
+  const WarpTaint rows = rows_of(by.warp);
+  Mask left = by.mask, open = by.mask & ~rows.any(wiring.controls(), by.mask).lanes;
+  for (unsigned tried = 0; tried < most_values && open != 0; ++tried, open &= left) {
+    std::array<std::uint32_t, 2> values{};
+    Mask alike = open;
+    for (std::size_t index = 0; index < wiring.controls().size(); ++index) {
+      values[index] = warp_->read<std::uint32_t>(wiring.controls()[index].reg, sim::first_lane(open));
+      alike = warp_->lanes_agreeing(wiring.controls()[index].reg, alike);
+    }
+    wiring.connect(values, wires_);
+    follow_wires<2>(by.warp, alike, wires_);
+    left &= ~alike;
+  }
+  if (left != 0) rows.assign(writes(), left, stepped(rows.any(warp_->instruction->reads, left)));
+}
+
 // Gives each result the label of the first secret that is wired to it. A mov is no step of a path, since compilers put
 // them at any line.
 template <std::size_t most_rows>
-void Tracker::follow_wires(const Lanes& by) {
-  const WarpTaint rows = rows_of(by.warp);
+void Tracker::follow_wires(unsigned warp, Mask lanes, std::span<const Wire> wires) {
+  const WarpTaint rows = rows_of(warp);
   std::array<Taint, most_rows> results;
-  for (const Wire& wire : rule_->wires) {
+  results.fill(Taint::blank());
+  for (const Wire& wire : wires) {
     const Taint& from = rows[wire.from];
-    const Mask lanes = from.bytes[wire.from_byte] & by.mask;
-    results[wire.to].bytes[wire.to_byte] |= lanes;
-    if (lanes != 0 && results[wire.to].label == untouched) results[wire.to].label = from.label;
+    for (std::uint32_t left = wire.from_bits & ~from.public_bits; left != 0;) {
+      const SecretLanes secret = from.byte(std::countr_zero(left) / 8);
+      const std::uint32_t bits = left & from.bytes_secret_in(secret.lanes);
+      if (secret.within(lanes)) results[wire.to].add_bits(wire.reached_by(bits), secret.within(lanes));
+      left &= ~bits;
+    }
   }
   const bool is_step = warp_->instruction->flow != sim::Flow::copy;
   for (std::size_t index = 0; index < writes().size(); ++index) {
-    if (is_step) results[index].label = stepped(results[index].label);
-    rows[writes()[index]].assign(by.mask, results[index]);
+    if (is_step) results[index].label = stepped(results[index].any()).label;
+    rows[writes()[index]].assign(lanes, results[index]);
   }
 }
 
@@ -187,7 +242,7 @@ void Tracker::shuffle(const Lanes& by) {
   const auto sources = operands().sources, destinations = operands().destinations;
   const Taint& offers = gather_offers(by);
   const SecretLanes secret_lane = rows.any(sources.subspan(1, 2), by.mask);
-  Taint result{.label = offers.label};
+  Taint result{.label = offers.label, .public_bits = offers.public_bits};
   for (const unsigned lane : LanesOf{offers.any() ? by.mask : 0}) {
     const auto operand = [&](unsigned index) { return warp_->read<std::uint32_t>(sources[index].reg, lane); };
     const unsigned from = sim::shuffle_source(rule_->shuffle, static_cast<int>(lane), operand(1), operand(2)).first;
@@ -209,14 +264,16 @@ void Tracker::collect(const Lanes& by) {
   rows_of(by.warp).assign(writes(), by.mask, stepped(result));
 }
 
-void Tracker::barrier_arrive(const Lanes& by, unsigned barrier, bool /*waits*/) {
+void Tracker::barrier_arrive(const Lanes& by, unsigned barrier, bool waits) {
+  WriteOrder::barrier_arrive(by, barrier, waits);
   if (warp_->instruction->flow != sim::Flow::block) return;
   BarrierVote& vote = votes_[{warp_->block().rank, barrier}];
   vote.voters.push_back({warp_, by, warp_->instruction});
   vote.secret |= stepped(rows_of(by.warp).any(warp_->instruction->reads, by.mask));
 }
 
-void Tracker::barrier_complete(unsigned rank, unsigned barrier, bool /*whole_block*/) {
+void Tracker::barrier_complete(unsigned rank, unsigned barrier, bool whole_block) {
+  WriteOrder::barrier_complete(rank, barrier, whole_block);
   const auto found = votes_.find({rank, barrier});
   if (found == votes_.end()) return;
   BarrierVote& vote = found->second;
@@ -230,6 +287,9 @@ void Tracker::barrier_complete(unsigned rank, unsigned barrier, bool /*whole_blo
   if (vote.voters.empty()) votes_.erase(found);
 }
 
-void Tracker::exit(const Lanes& by) { running_threads_ -= std::popcount(by.mask); }
+void Tracker::exit(const Lanes& by) {
+  WriteOrder::exit(by);
+  running_threads_ -= std::popcount(by.mask);
+}
 
 }  // namespace stile::audit

@@ -5,34 +5,45 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "audit/track/access_map.hpp"
 #include "audit/track/memory_shadow.hpp"
 #include "audit/track/rules.hpp"
 #include "audit/track/taint.hpp"
-#include "sim/observer.hpp"
+#include "audit/track/write_order.hpp"
+#include "sim/warp.hpp"
 
 namespace stile::audit {
 
-// The first time that a secret did something at an instruction.
+// The first time that a secret did something at a line.
 struct Sighting {
   enum class Cause : std::uint8_t { guard, address, operand, tensor_map, mbarrier, printed, declassified };
 
   Cause cause = Cause::guard;
   Steering steering = {};
   std::uint32_t pc = 0;
+  Callers callers = {};
+  const Site* site = nullptr;
   Label label = untouched;
   unsigned warp = 0, lane = 0;
-  std::string memory = {};  // for an address, what it points into
+  std::uint64_t instructions = 0;  // that its cluster had run
+  std::string memory = {};         // for an address, what it points into
   Mask lanes_that_steer = sim::all_lanes;
 
   bool steers() const { return cause < Cause::printed; }
+  // A report has one sighting with each.
+  using Key = std::tuple<const InliningChain*, FindingKind, bool>;
+  static Key key_of(const Site& site, Steering steering, Cause cause) {
+    return {site.line, steering.kind, cause == Cause::declassified};
+  }
 };
 
-class Tracker : public sim::ClusterObserver {
+class Tracker : public WriteOrder {
  public:
   Tracker(const sim::Launch& launch, const KernelRules& rules, HostShadow& host, std::span<const Label> parameters);
 
@@ -57,7 +68,6 @@ class Tracker : public sim::ClusterObserver {
   std::optional<AccessMap> accesses;  // kept only if it is set
 
  private:
-  using Lanes = sim::event::Lanes;
   // What one access moves for each lane, by byte.
   using Payload = std::array<SecretLanes, 16>;
 
@@ -84,10 +94,17 @@ class Tracker : public sim::ClusterObserver {
   std::span<const sim::Row> writes() const { return warp_->instruction->writes; }
   static unsigned thread_of(const Lanes& by, unsigned lane) { return by.warp * sim::warp_size + lane; }
 
+  // The current instruction, as the first of those lanes that are at it has reached it.
+  const Stop& stop_for(Mask lanes) const {
+    return warp_->strands.current.depth == 0 ? rules_.stop_of(*rule_) : stop_in_function(lanes);
+  }
+  const Stop& stop_in_function(Mask lanes) const;
   // With the current instruction as the last step of the path.
-  Label stepped(Label label) const { return is_secret(label) ? rules_.step(*rule_, label) : written; }
+  Label stepped(Label label, Mask lanes = sim::all_lanes) const {
+    return is_secret(label) ? rules_.step(*rule_, stop_for(lanes), label) : written;
+  }
   SecretLanes stepped(SecretLanes secret) const {
-    return secret ? SecretLanes{secret.lanes, stepped(secret.label)} : secret;
+    return secret ? SecretLanes{secret.lanes, stepped(secret.label, secret.lanes)} : secret;
   }
   void set_row(unsigned warp, sim::Row row, Mask lanes, Taint value);
 
@@ -96,8 +113,10 @@ class Tracker : public sim::ClusterObserver {
   void judge_steering(const Lanes& by);
 
   void follow_lanewise(const Lanes& by);
+  bool follow_plainly(const Lanes& by);
+  void follow_wiring(const Lanes& by);
   template <std::size_t most_rows>
-  void follow_wires(const Lanes& by);
+  void follow_wires(unsigned warp, Mask lanes, std::span<const Wire> wires);
   void select(const Lanes& by);
   const Taint& gather_offers(const Lanes& by);
   void shuffle(const Lanes& by);
@@ -127,8 +146,10 @@ class Tracker : public sim::ClusterObserver {
   std::vector<Taint> offers_;  // by warp: what each lane showed at its last shuffle or vote
   std::map<std::pair<unsigned, unsigned>, BarrierVote> votes_;  // by block rank and barrier
   std::map<unsigned, std::vector<SavedWord>> saved_;            // by thread
-  std::vector<std::uint16_t> sighted_;                          // by pc, a bit for each cause and kind
+  std::set<Sighting::Key> sighted_;
+  std::vector<Wire> wires_;  // room for those that vary
   unsigned running_threads_;
+  std::uint64_t instructions_ = 0;
 
   // Of the instruction whose events are arriving.
   const sim::Warp* warp_ = nullptr;

@@ -64,6 +64,7 @@ void Tracker::put(const Access& access, const Payload& payload) {
 }
 
 void Tracker::access(const Access& access) {
+  WriteOrder::access(access);
   if (accesses) accesses->add(access);
   const WarpTaint rows = rows_of(access.by.warp);
   switch (rule_->family) {
@@ -134,7 +135,7 @@ void Tracker::atomic(const Access& access) {
   for (const Mask lanes : {access.by.mask & ~operand.lanes, access.by.mask & operand.lanes}) {
     for (const unsigned lane : LanesOf{lanes}) {
       const Label label = operand.has(lane) ? operand.label : rule_->exchanges ? written : held(lane);
-      memory.fill(cell(lane), thread_of(access.by, lane), access.bytes, stepped(label));
+      memory.fill(cell(lane), thread_of(access.by, lane), access.bytes, stepped(label, Mask{1} << lane));
     }
   }
   rows.assign(writes(), access.by.mask, stepped(old));
@@ -171,6 +172,7 @@ void Tracker::store_matrices(const Access& access) {
 }
 
 void Tracker::copy(const sim::event::Copy& copy) {
+  WriteOrder::copy(copy);
   if (accesses) accesses->add(copy);
   const SecretLanes secret =
       rows_of(copy.by.warp).any(operands().sources.first(rule_->data_operands), copy.by.mask) | secret_address_;
@@ -226,6 +228,7 @@ void Tracker::wgmma(const sim::event::Wgmma& wgmma) {
 
 // A secret count or phase is a sighting where it is given, so an mbarrier is public unless something else wrote it.
 void Tracker::mbarrier(const sim::event::Mbarrier& operation) {
+  WriteOrder::mbarrier(operation);
   if (operation.kind != sim::event::Mbarrier::Kind::init) return;
   memory.fill({Space::shared, operation.address}, 0, sim::event::Mbarrier::bytes, written);
 }

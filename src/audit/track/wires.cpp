@@ -4,127 +4,208 @@
 #include <string_view>
 
 namespace stile::audit {
-namespace {
 
 using sim::OperandValue;
 
-class Wiring {
+enum class Wiring::Kind : std::uint8_t {
+  move,
+  both,    // and
+  either,  // or
+  bitwise,
+  sum,
+  product,
+  convert,
+  left,
+  right,
+  funnel_left,
+  funnel_right,
+  extract,
+  insert,
+  permute,
+};
+
+class Wiring::Maker {
  public:
-  explicit Wiring(const sim::Instruction& instruction)
-      : source_(*instruction.source), in_(instruction.operands->sources), out_(instruction.operands->destinations) {}
+  Maker(const sim::Instruction& instruction, std::vector<Wire>& wires)
+      : source_(*instruction.source),
+        in_(instruction.operands->sources),
+        out_(instruction.operands->destinations),
+        bits_(ptx::bits_of(out_[0].type)),
+        wires_(wires) {}
 
-  // False if the instruction is none of those that wires describe.
-  bool connect_all() {
-    const std::string_view opcode = source_.opcode, name = source_.name();
-    if (in_.empty() || out_.empty() || out_[0].type == ptx::Type::pred) return false;
-    if (name == "mov") return move();
-    if (name == "and" || name == "or" || name == "xor" || name == "not") return logic(name == "and");
-    if (name == "shl" || name == "shr") return shift(name == "shl");
-    if (name == "bfe") return extract();
-    if (name == "bfi") return insert();
-    if (opcode == "prmt.b32") return permute();
-    return name == "cvt" && std::count(opcode.begin(), opcode.end(), '.') == 2 && convert();
-  }
-
-  std::vector<Wire> wires;
-
- private:
   std::optional<std::uint64_t> constant(std::size_t source) const {
     const ptx::Operand& operand = source_.operands[source + 1];
     return operand.kind == ptx::Operand::Kind::integer ? std::optional(operand.value) : std::nullopt;
   }
 
-  unsigned bits() const { return ptx::bits_of(out_[0].type); }
-
-  // Bit `to` of the rows written depends on bit `bit` of `from`.
-  void connect(unsigned to, const OperandValue& from, unsigned bit) {
-    if (bit / 32 >= from.rows) return;
-    const auto narrow = [](unsigned value) { return static_cast<std::uint8_t>(value); };
-    const Wire wire{from.reg.low + bit / 32, narrow(bit / 8 % 4), narrow(to / 32), narrow(to / 8 % 4)};
-    if (wires.empty() || wires.back() != wire) wires.push_back(wire);
-  }
-
-  // The result is `length` bits of the first source from `start` on, extended.
-  void connect_field(unsigned start, unsigned length, bool is_signed, unsigned result_bits) {
-    for (unsigned bit = 0; bit < (is_signed ? result_bits : length); ++bit) {
-      connect(bit, in_[0], start + std::min(bit, length - 1));
+  void connect(Kind kind, std::span<const std::uint32_t> controls) {
+    switch (kind) {
+      case Kind::move: return move();
+      case Kind::both: return keep(constant(0).value_or(~0ULL) & constant(1).value_or(~0ULL));
+      case Kind::either: return keep(~(constant(0).value_or(0) | constant(1).value_or(0)));
+      case Kind::bitwise: return keep(~0ULL);
+      case Kind::sum:
+      case Kind::product: return add(kind == Kind::product);
+      case Kind::convert: return convert();
+      case Kind::left: return shift_left(in_[0], std::min(controls[0], bits_));
+      case Kind::right: return extract(std::min(controls[0], bits_), bits_);
+      case Kind::funnel_left:
+      case Kind::funnel_right: return funnel(kind == Kind::funnel_left, controls[0]);
+      case Kind::extract: return extract(controls[0] & 0xff, controls[1] & 0xff);
+      case Kind::insert: return insert(controls[0] & 0xff, controls[1] & 0xff);
+      case Kind::permute: return permute(controls[0]);
     }
   }
 
-  bool move() {
-    const unsigned in_bits = ptx::bits_of(in_[0].type);
+ private:
+  static std::uint32_t run_of(unsigned first, unsigned length) { return ((std::uint64_t{1} << length) - 1) << first; }
+
+  // The bits of the rows written from `to` on are those of `from`, from `start` on.
+  void copy(unsigned to, const OperandValue& from, unsigned start, unsigned length, bool carries = false) {
+    while (length > 0 && start / 32 < from.rows) {
+      const unsigned piece = std::min({length, 32 - start % 32, 32 - to % 32});
+      wires_.push_back({from.reg.low + start / 32, run_of(start % 32, piece), 0, static_cast<std::uint8_t>(to / 32),
+                        static_cast<std::uint8_t>((to - start) % 32), carries});
+      to += piece, start += piece, length -= piece;
+    }
+  }
+
+  // The bits from `to` up to `end` all depend on each of those, which lie in one word.
+  void flood(unsigned to, unsigned end, const OperandValue& from, unsigned start, unsigned length = 1) {
+    for (; to < end && start / 32 < from.rows; to = to / 32 * 32 + 32) {
+      wires_.push_back({from.reg.low + start / 32, run_of(start % 32, length),
+                        run_of(to % 32, std::min(end - to, 32 - to % 32)), static_cast<std::uint8_t>(to / 32)});
+    }
+  }
+
+  void move() {
+    const unsigned in_bits = ptx::bits_of(in_[0].type), piece = std::min(in_bits, bits_);
     unsigned position = 0, row = 0;
     for (const OperandValue& out : out_) {
-      for (unsigned bit = 0; bit < bits(); bit += 8, position += 8) {
-        if (out.rows > 0) connect(32 * row + bit, in_[position / in_bits], position % in_bits);
+      for (unsigned bit = 0; bit < bits_; bit += piece, position += piece) {
+        if (out.rows > 0) copy(32 * row + bit, in_[position / in_bits], position % in_bits, piece);
       }
       row += out.rows;
     }
-    return row <= most_wired_rows;
   }
 
-  bool logic(bool masks) {
-    for (unsigned bit = 0; bit < bits(); bit += 8) {
-      const auto clears = [&](std::size_t source) { return (constant(source).value_or(~0ULL) >> bit & 0xff) == 0; };
-      if (masks && (clears(0) || clears(1))) continue;
-      for (const OperandValue& in : in_) connect(bit, in, bit);
+  void keep(std::uint64_t kept) {
+    for (const OperandValue& in : in_) copy(0, in, 0, bits_);
+    for (Wire& wire : wires_) wire.from_bits &= kept >> 32 * wire.to;
+  }
+
+  // Carries go only upward, and a constant factor's low zeros move the other up.
+  void add(bool multiplies) {
+    for (std::size_t index = 0; index < in_.size(); ++index) {
+      const std::uint64_t factor = multiplies && index < 2 ? constant(1 - index).value_or(1) : 1;
+      const unsigned zeros = factor == 0 ? 0 : std::min<unsigned>(std::countr_zero(factor), bits_);
+      copy(zeros, in_[index], 0, bits_ - zeros, /*carries=*/true);
+      if (zeros < 32) flood(32, bits_, in_[index], 0, 32 - zeros);
     }
-    return true;
-  }
-
-  bool shift(bool left) {
-    const std::optional<std::uint64_t> count = constant(1);
-    if (!count || *count >= bits()) return false;
-    if (!left) connect_field(*count, bits() - *count, ptx::is_signed(out_[0].type), bits());
-    for (unsigned bit = *count; left && bit < bits(); ++bit) connect(bit, in_[0], bit - *count);
-    return true;
-  }
-
-  bool extract() {
-    const std::optional<std::uint64_t> start = constant(1), length = constant(2);
-    if (!start || !length || *start >= bits() || *length == 0 || *length > bits() - *start) return false;
-    connect_field(*start, *length, ptx::is_signed(out_[0].type), bits());
-    return true;
-  }
-
-  bool insert() {
-    const std::optional<std::uint64_t> start = constant(2), length = constant(3);
-    if (!start || !length || *start >= bits() || *length > bits()) return false;
-    for (unsigned bit = 0; bit < bits(); ++bit) {
-      const bool in_field = bit >= *start && bit - *start < *length;
-      connect(bit, in_[in_field ? 0 : 1], in_field ? bit - *start : bit);
-    }
-    return true;
-  }
-
-  bool permute() {
-    const std::optional<std::uint64_t> selectors = constant(2);
-    for (unsigned byte = 0; selectors && byte < 4; ++byte) {
-      const unsigned chosen = *selectors >> 4 * byte & 7;
-      connect(8 * byte, in_[chosen / 4], 8 * (chosen % 4));
-    }
-    return selectors.has_value();
   }
 
   // The result fills its register, which may be wider than its type.
-  bool convert() {
+  void convert() {
     const ptx::Type to = out_[0].type, from = in_[0].type;
-    if (ptx::is_float(to) || ptx::is_float(from)) return false;
-    const bool widens = ptx::bits_of(from) < bits();
-    connect_field(0, std::min(ptx::bits_of(from), bits()), ptx::is_signed(widens ? from : to), 32 * out_[0].rows);
-    return true;
+    const unsigned length = std::min(ptx::bits_of(from), bits_);
+    copy(0, in_[0], 0, length);
+    if (ptx::is_signed(length < bits_ ? from : to)) flood(length, 32 * out_[0].rows, in_[0], length - 1);
+  }
+
+  void shift_left(const OperandValue& from, unsigned count) { copy(count, from, 0, bits_ - count); }
+
+  void extract(unsigned start, unsigned length) {
+    const unsigned inside = std::min(length, bits_ - std::min(start, bits_));
+    copy(0, in_[0], start, inside);
+    if (ptx::is_signed(out_[0].type) && length > 0) flood(inside, bits_, in_[0], std::min(start + length, bits_) - 1);
+  }
+
+  void funnel(bool left, unsigned count) {
+    count = source_.opcode.ends_with(".clamp.b32") ? std::min(count, 32U) : count % 32;
+    const unsigned start = left ? 32 - count : count;
+    copy(0, in_[0], start, 32 - start);
+    shift_left(in_[1], 32 - start);
+  }
+
+  void insert(unsigned start, unsigned length) {
+    const unsigned begin = std::min(start, bits_), end = std::min(start + length, bits_);
+    copy(0, in_[1], 0, begin);
+    copy(begin, in_[0], 0, end - begin);
+    copy(end, in_[1], end, bits_ - end);
+  }
+
+  void permute(unsigned selectors) {
+    for (unsigned to = 0; to < 32; to += 8, selectors >>= 4) {
+      const OperandValue& from = in_[selectors / 4 % 2];
+      const unsigned start = selectors % 4 * 8;
+      (selectors & 8) != 0 ? flood(to, to + 8, from, start + 7) : copy(to, from, start, 8);
+    }
   }
 
   const ptx::Instruction& source_;
   std::span<const OperandValue> in_, out_;
+  unsigned bits_;
+  std::vector<Wire>& wires_;
 };
 
-}  // namespace
+std::optional<Wiring> Wiring::of(const sim::Instruction& instruction) {
+  using enum Kind;
+  struct Form {
+    std::string_view opcode;  // without its types
+    Kind kind;
+    std::size_t controls = 0;  // the last sources
+  };
+  constexpr Form forms[] = {{"mov", move},
+                            {"and", both},
+                            {"or", either},
+                            {"xor", bitwise},
+                            {"not", bitwise},
+                            {"lop3", bitwise},
+                            {"add", sum},
+                            {"sub", sum},
+                            {"mul.lo", product},
+                            {"mad.lo", product},
+                            {"cvt", convert},
+                            {"shl", left, 1},
+                            {"shr", right, 1},
+                            {"shf.l.wrap", funnel_left, 1},
+                            {"shf.l.clamp", funnel_left, 1},
+                            {"shf.r.wrap", funnel_right, 1},
+                            {"shf.r.clamp", funnel_right, 1},
+                            {"bfe", extract, 2},
+                            {"bfi", insert, 2},
+                            {"prmt", permute, 1}};
+  const auto in = instruction.operands->sources, out = instruction.operands->destinations;
+  if (in.empty() || instruction.writes.empty() || instruction.writes.size() > most_wired_rows) return std::nullopt;
+  std::string_view opcode = instruction.source->opcode;
+  const std::string_view name = instruction.source->name();
+  for (int types = name == "cvt" ? 2 : 1; types > 0; --types) opcode = opcode.substr(0, opcode.rfind('.'));
+  const Form* form = std::ranges::find(forms, name == "mov" ? name : opcode, &Form::opcode);
+  if (form == std::end(forms) || out[0].type == ptx::Type::pred) return std::nullopt;
+  if (form->kind != move && (out.size() > 1 || ptx::is_float(out[0].type) || ptx::is_float(in[0].type)))
+    return std::nullopt;
 
-std::optional<std::vector<Wire>> wires_of(const sim::Instruction& instruction) {
-  Wiring wiring(instruction);
-  if (instruction.writes.empty() || !wiring.connect_all()) return std::nullopt;
-  return std::move(wiring.wires);
+  Wiring wiring(instruction, form->kind);
+  Maker maker(instruction, wiring.wires_);
+  // The decoder need not list a constant among the sources.
+  const std::size_t sources = instruction.source->operands.size() - 1;
+  std::vector<std::uint32_t> constants;
+  for (std::size_t index = sources - form->controls; index < sources; ++index) {
+    if (const auto value = maker.constant(index)) constants.push_back(*value);
+  }
+  if (constants.size() == form->controls) {
+    maker.connect(form->kind, constants);
+  } else if (in.size() == sources) {
+    wiring.controls_ = in.last(form->controls);
+  } else {
+    return std::nullopt;
+  }
+  return wiring;
+}
+
+void Wiring::connect(std::span<const std::uint32_t> controls, std::vector<Wire>& wires) const {
+  wires.clear();
+  Maker(*instruction_, wires).connect(kind_, controls);
 }
 
 }  // namespace stile::audit
