@@ -1,6 +1,7 @@
 #include "ops/call.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 
 #include "runtime/compiler/compiler.hpp"
@@ -19,11 +20,27 @@ constexpr std::size_t workspace_alignment = 256;
 
 std::string place_of(const TensorView& view) { return view.device ? "on " + view.device->name() : "in host memory"; }
 
+// Sizes that wrapped round would pass for an empty tensor, or for a small one.
+bool is_countable(const TensorView& view) {
+  double elements = 1, reach = 0;
+  for (int axis = 0; axis < view.rank(); ++axis) {
+    const auto extent = static_cast<double>(view.shape[axis]);
+    elements *= extent;
+    reach += (extent - 1) * std::abs(static_cast<double>(view.strides[axis]));
+  }
+  return elements == 0 || std::max(elements, reach * size_of(view.dtype)) < 0x1p63;
+}
+
 void check_view(std::string_view op, const Operand& operand, bool dry_run) {
   const TensorView& view = *operand.view;
   if (view.strides.rank() != view.rank() || std::ranges::any_of(view.shape, [](auto extent) { return extent < 0; })) {
     fail<InvalidArgument>("{}: {} has shape {} and strides {}; give one stride per axis and no negative extent", op,
                           operand.name, to_string(view.shape), to_string(view.strides));
+  }
+  if (!is_countable(view)) {
+    fail<InvalidArgument>(
+        "{}: {} has shape {} and strides {}; it must have fewer than 2^63 elements, within 2^63 bytes", op,
+        operand.name, to_string(view.shape), to_string(view.strides));
   }
   if (view.data == nullptr && !dry_run && view.elements() != 0) {
     fail<InvalidArgument>("{}: {} has shape {} but a null pointer; only an empty tensor may have one", op, operand.name,

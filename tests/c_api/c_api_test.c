@@ -235,6 +235,11 @@ static void bad_input_has_a_status_and_a_message(void) {
   REFUSES(stile_matmul(&sim, in, FLOATS(x, 1, 1, 1, 1, 1, 1, 1, 2, 2), to, NULL), "b->rank is 9");
   REFUSES(stile_matmul(&sim, in, TENSOR(x, 99, 2, 2), to, NULL), "the type of b is 99");
   REFUSES(stile_matmul(&sim, in, FLOATS(NULL, 2, 2), to, NULL), "null pointer");
+  const int64_t vast[] = {INT64_C(1) << 32, INT64_C(1) << 32}, repeating[] = {0, 0}, far[] = {INT64_C(1) << 62, 1};
+  const stile_tensor uncountable = {sizeof uncountable, x, STILE_FLOAT32, 2, vast, repeating};
+  const stile_tensor unreachable = {sizeof unreachable, x, STILE_FLOAT32, 2, in->shape, far};
+  REFUSES(stile_softmax(&sim, &uncountable, &uncountable, NULL), "fewer than 2^63 elements");
+  REFUSES(stile_matmul(&sim, in, &unreachable, to, NULL), "b has shape (2, 2) and strides (4611686018427387904, 1)");
   REFUSES(stile_paged_attention(&sim, in, NULL, NULL, to, NULL), "k_pages is NULL");
   const stile_function lacking = {sizeof lacking, "", 1, NULL};
   REFUSES(stile_matmul(&sim, in, in, to,
