@@ -233,7 +233,7 @@ ArrayCall::Result ArrayCall::result(nb::handle out, const Dims& shape, nb::handl
   if (out.is_none()) return allocate(shape, dtype);
   const TensorView view = output("out", out);
   if (!out_dtype.is_none() && view.dtype != dtype) {
-    fail<InvalidArgument>("{}: out is {} but out_dtype is {}; leave out_dtype out", op_, name_of(view.dtype),
+    fail<InvalidArgument>("{}: out is {} but the dtype asked for is {}; pass only out", op_, name_of(view.dtype),
                           name_of(dtype));
   }
   return {nb::borrow(out), view};
@@ -254,7 +254,7 @@ TensorView ArrayCall::on_device(Device device, std::string_view name, nb::handle
   if (writable) return loans_.lend(name, view);
 
   // A kernel that writes to it must not change it.
-  const auto [begin, end] = view.elements() == 0 ? ByteRange{} : byte_range(view);
+  const auto [begin, end] = byte_range(view);
   const Buffer& copy = copies_.emplace_back(device, end - begin, name);
   copy.upload(static_cast<char*>(view.data) + begin, copy.bytes());
   view.data = static_cast<char*>(copy.data()) - begin;

@@ -60,7 +60,7 @@ Buffer borrow(nb::handle array, std::string_view name) {
   ArrayCall call("borrow");
   const TensorView view = call.output("array", array);
   if (view.device) fail<InvalidArgument>("borrow: array is on {}; use its own address", view.device->name());
-  const auto [begin, end] = view.elements() == 0 ? ByteRange{} : byte_range(view);
+  const auto [begin, end] = byte_range(view);
   if (begin != 0)
     throw InvalidArgument("borrow: array must start at its lowest address; pass one that is not reversed");
   return Buffer::borrow(view.data, end, name);

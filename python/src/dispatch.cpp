@@ -10,11 +10,8 @@
 
 #include "arrays.hpp"
 #include "stile/backend.hpp"
-#include "stile/detail/sample_call.hpp"
-#include "stile/error.hpp"
 #include "stile/explain.hpp"
 #include "stile/warmup.hpp"
-#include "support/text.hpp"
 
 namespace stile::python {
 namespace {
@@ -64,14 +61,14 @@ void register_functions(std::string name, std::vector<std::string> ops, std::fun
                     }});
 }
 
-void plan_op(const std::string& op, const std::vector<std::int64_t>& sizes, nb::handle dtype, const std::string& layout,
-             const std::string& activation, bool causal, bool tf32) {
+Explanation explain_op(const std::string& op, const std::vector<std::int64_t>& sizes, nb::handle dtype,
+                       const std::string& layout, const std::string& activation, bool causal, bool tf32,
+                       std::string_view card) {
   const SampleCall sample{
       op, sizes, dtype.is_none() ? "" : std::string(name_of(to_dtype(dtype))), layout, activation, causal, tf32};
-  ArrayCall("explain").run([&](const Context& context) {
-    if (!detail::plan_sample(sample, context))
-      fail<InvalidArgument>("explain: op is '{}'; give one of {}", op, detail::sample_usage());
-  });
+  Explanation explanation;
+  ArrayCall("explain").run([&](const Context& context) { explanation = explain(sample, card, context); });
+  return explanation;
 }
 
 Explanation explain_calls(nb::handle calls, std::string_view card) {
@@ -97,7 +94,8 @@ void bind_dispatch(nb::module_& module) {
   module.def("register_backend", register_functions);
   module.def("unregister_backend", unregister_backend, "name"_a, "Removes a backend that was registered.");
   module.def("explain", explain_calls);
-  module.def("plan_op", plan_op, "op"_a, "sizes"_a, "dtype"_a.none(), "layout"_a, "activation"_a, "causal"_a, "tf32"_a);
+  module.def("explain_op", explain_op, "op"_a, "sizes"_a, "dtype"_a.none(), "layout"_a, "activation"_a, "causal"_a,
+             "tf32"_a, "card"_a);
   module.def("warmup", [](const Plan& plan, int threads, std::function<void(int, int, std::string_view)> progress) {
     const WarmupOptions options{threads, std::move(progress)};
     // NOLINTNEXTLINE(performance-unnecessary-copy-initialization): with the GIL released, the caller's may grow

@@ -13,7 +13,7 @@
 namespace stile::python {
 
 inline std::array<std::int64_t, 2> pair_of(std::string_view op, std::string_view name, nb::handle value) {
-  if (std::int64_t both = 0; nb::try_cast(value, both)) return {both, both};
+  if (std::int64_t both = 0; PyIndex_Check(value.ptr()) && nb::try_cast(value, both)) return {both, both};
   if (std::vector<std::int64_t> each; nb::try_cast(value, each) && (each.size() == 1 || each.size() == 2)) {
     return {each.front(), each.back()};
   }

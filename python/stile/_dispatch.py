@@ -87,13 +87,12 @@ def explain(
         )
     if not all(isinstance(size, numbers.Integral) and 0 <= size < 2**63 for size in sizes):
         raise InvalidArgument(f"explain: the sizes are {sizes}; pass whole numbers that are not negative, one by one")
+    if isinstance(call, str):
+        return _core.explain_op(call, sizes, *options, card or "")
 
     def calls(plan: Plan) -> None:
         with planning(plan):
-            if isinstance(call, str):
-                _core.plan_op(call, sizes, *options)
-            else:
-                call()
+            call()
 
     return _core.explain(calls, card or "")
 

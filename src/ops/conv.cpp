@@ -49,11 +49,8 @@ void check_sizes(const Dims& w, const Dims& out) {
   }
 }
 
-// Of one of four axes, counting those that a broadcast tensor lacks. An extent of 1 repeats.
-std::int64_t stride_of(const TensorView& view, int axis) {
-  axis -= 4 - view.rank();
-  return axis >= 0 && view.shape[axis] > 1 ? view.strides[axis] : 0;
-}
+// Of one of four axes, counting those that a broadcast tensor lacks.
+std::int64_t stride_of(const TensorView& view, int axis) { return ops::stride_at(view.shape, view.strides, 3 - axis); }
 
 Matrix image_of(const TensorView& view, std::int64_t width, std::int64_t channels) {
   return {{view.data, stride_of(view, 3), stride_of(view, 1), stride_of(view, 2), stride_of(view, 0)},
@@ -141,10 +138,7 @@ void conv2d(const TensorView& x, const TensorView& w, const TensorView& out, con
     fail<InvalidArgument>("conv2d: activation is 'swiglu'; it must be relu, gelu, gelu_tanh, silu or none");
   }
   if (given.bias) ops::require_shape("conv2d", "bias", *given.bias, {w.shape[0]});
-  if (given.residual && ops::broadcast(given.residual->shape, out.shape) != out.shape) {
-    fail<InvalidArgument>("conv2d: residual has shape {}, which does not broadcast to the result's, {}",
-                          to_string(given.residual->shape), to_string(out.shape));
-  }
+  if (given.residual) ops::require_broadcast("conv2d", "residual", *given.residual, out.shape);
 
   std::array views{x, w, out};
   Conv2dOptions options = given;

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "ops/kernel_cache.hpp"
+#include "ops/spelling.hpp"
 
 namespace stile::ops {
 

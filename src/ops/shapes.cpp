@@ -11,6 +11,10 @@ std::int64_t extent_at(const Dims& shape, int later) {
   return later < shape.rank() ? shape[shape.rank() - 1 - later] : 1;
 }
 
+std::int64_t stride_at(const Dims& shape, const Dims& strides, int later) {
+  return extent_at(shape, later) == 1 ? 0 : strides[shape.rank() - 1 - later];
+}
+
 std::optional<Dims> broadcast(const Dims& first, const Dims& second) {
   Dims result;
   for (int later = std::max(first.rank(), second.rank()) - 1; later >= 0; --later) {
@@ -25,6 +29,12 @@ void require_shape(std::string_view op, std::string_view name, const TensorView&
   if (view.shape == wanted) return;
   fail<InvalidArgument>("{}: {} has shape {}; it must have shape {}", op, name, to_string(view.shape),
                         to_string(wanted));
+}
+
+void require_broadcast(std::string_view op, std::string_view name, const TensorView& view, const Dims& result) {
+  if (broadcast(view.shape, result) == result) return;
+  fail<InvalidArgument>("{}: {} has shape {}, which does not broadcast to the result's, {}", op, name,
+                        to_string(view.shape), to_string(result));
 }
 
 }  // namespace stile::ops

@@ -13,11 +13,14 @@ namespace stile::ops {
 
 // Of the axis that has `later` axes after it. Missing axes have extent 1.
 std::int64_t extent_at(const Dims& shape, int later);
+// Of the same axis. One of extent 1 repeats, and so has stride 0.
+std::int64_t stride_at(const Dims& shape, const Dims& strides, int later);
 
 // The shape that both broadcast to, if there is one.
 std::optional<Dims> broadcast(const Dims& first, const Dims& second);
 
-// Refuses a tensor whose shape is not `wanted`.
+// Refuses a tensor whose shape is not `wanted`, or does not broadcast to `result`.
 void require_shape(std::string_view op, std::string_view name, const TensorView& view, const Dims& wanted);
+void require_broadcast(std::string_view op, std::string_view name, const TensorView& view, const Dims& result);
 
 }  // namespace stile::ops

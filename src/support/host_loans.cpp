@@ -8,7 +8,7 @@
 namespace stile {
 
 HostLoans::Loan HostLoans::loan_of(std::string_view name, const TensorView& host) {
-  const auto [begin, end] = host.elements() == 0 ? ByteRange{} : byte_range(host);
+  const auto [begin, end] = byte_range(host);
   char* data = static_cast<char*>(host.data);
   return {data + begin, data + end, std::string(name)};
 }

@@ -26,13 +26,13 @@ bool interleaved(const TensorView& a, const TensorView& b, std::int64_t distance
 
 }  // namespace
 
-ByteRange byte_range(const TensorView& view) { return range_within(view, 0); }
+ByteRange byte_range(const TensorView& view) { return view.elements() == 0 ? ByteRange{} : range_within(view, 0); }
 
 bool may_overlap(const TensorView& a, const TensorView& b) {
   if (a.data == nullptr || b.data == nullptr) return false;
   const auto distance =
       static_cast<std::int64_t>(reinterpret_cast<std::uintptr_t>(b.data) - reinterpret_cast<std::uintptr_t>(a.data));
-  const ByteRange in_a = byte_range(a), in_b = byte_range(b);
+  const ByteRange in_a = range_within(a, 0), in_b = range_within(b, 0);
   if (distance + in_b.begin >= in_a.end || distance + in_b.end <= in_a.begin) return false;
   if (a.elements() == 0 || b.elements() == 0) return false;
   return std::ranges::none_of(a.strides, [&](std::int64_t stride) {

@@ -114,7 +114,7 @@ def test_buffer_views_need_no_framework(device):
         ({"a": np.ma.masked_equal(whole(8, 8), 0)}, "a is a masked array"),
         ({"a": whole(*[1] * 8, 8)}, "a has 9 axes"),
         ({"out_dtype": "half float"}, "'half float' is unknown"),
-        ({"out_dtype": np.float32}, "out is float16 but out_dtype is float32"),
+        ({"out_dtype": np.float32}, "out is float16 but the dtype asked for is float32"),
         ({"out": np.broadcast_to(np.float16(0), (8, 8))}, "out is read-only"),
         ({"out": np.empty((8, 8), ">f2")}, "out is byte-swapped"),
         ({"beta": 1}, "beta"),

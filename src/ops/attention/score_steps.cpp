@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/gemm/matrix.hpp"
+#include "ops/spelling.hpp"
 #include "stile/error.hpp"
 #include "support/text.hpp"
 

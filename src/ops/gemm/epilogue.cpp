@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/spelling.hpp"
 #include "stile/error.hpp"
 #include "support/text.hpp"
 

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "ops/entry.hpp"
+#include "ops/gemm/split_k.hpp"
 #include "support/text.hpp"
 
 namespace stile::ops {
@@ -26,7 +27,7 @@ GemmConfig hopper_config(const GemmTraits& traits, const GemmSchedule& schedule)
                     .grouping = traits.grouping,
                     .b_parts = traits.gated ? 2 : 1};
   if (schedule.splits > 1) {
-    config.out = traits.a == DType::int8 ? DType::int32 : DType::float32;
+    config.out = dtype_of_parts(traits.a);
     config.out_major = Major::row;
   }
   config.out_vector = traits.aligned_out || schedule.splits > 1 ? 16 / size_of(config.out) : 1;

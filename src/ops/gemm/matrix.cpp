@@ -1,6 +1,5 @@
 #include "ops/gemm/matrix.hpp"
 
-#include <array>
 #include <limits>
 #include <utility>
 
@@ -32,26 +31,9 @@ unsigned tile_count(const GemmShape& shape, const Tiling& tiling) {
                              ceil_div(shape.n, tiling.columns * tiling.cluster_columns) * shape.batches *
                              shape.outer_batches;
   if (tiles > std::numeric_limits<int>::max()) {
-    fail<InvalidArgument>("the product has {} tiles, and one call can have 2^31; split the batch", tiles);
+    fail<InvalidArgument>("the call has {} tiles, and can have 2^31; split its rows or its batch", tiles);
   }
   return static_cast<unsigned>(tiles);
-}
-
-std::string source_of(DType dtype) { return text("stile::DType::{}", name_of(dtype)); }
-
-std::string element_source(DType dtype) { return "stile::Element<" + source_of(dtype) + ">"; }
-
-std::string source_of(Major major) { return major == Major::row ? "stile::Major::row" : "stile::Major::column"; }
-
-std::string source_of(Grouping grouping) {
-  return text("stile::Grouping::{}", grouping == Grouping::none   ? "none"
-                                     : grouping == Grouping::rows ? "rows"
-                                                                  : "depth");
-}
-
-std::string source_of(Summation summation) {
-  constexpr std::array names{"direct", "promoted", "block_scaled"};
-  return text("stile::Summation::{}", names[static_cast<int>(summation)]);
 }
 
 std::string promise_source(const Matrix& matrix, int vector) {

@@ -24,13 +24,7 @@ struct Matrix : StridedMatrix {
 // How many times a cluster has to start on a tile, over all batches. Refuses more than a grid can count.
 unsigned tile_count(const GemmShape& shape, const Tiling& tiling);
 
-// As generated source spells them.
-std::string source_of(DType dtype);
-std::string element_source(DType dtype);
-std::string source_of(Major major);
-std::string source_of(Grouping grouping);
-std::string source_of(Summation summation);
-// The Promise that holds for the matrix, with vectors of `vector` elements if it has those throughout.
+// As source, the Promise that holds for the matrix, with vectors of `vector` elements if it has those throughout.
 std::string promise_source(const Matrix& matrix, int vector);
 
 }  // namespace stile::ops

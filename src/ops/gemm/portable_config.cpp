@@ -146,7 +146,7 @@ PortablePlan portable_plan(const GemmProblem& problem, const DeviceInfo& card, b
     if (time < least) least = time, plan.config = *config, plan.splits = splits;
   }
   if (plan.splits > 1) {
-    plan.config.out = problem.a.dtype == DType::int8 ? DType::int32 : DType::float32;
+    plan.config.out = dtype_of_parts(problem.a.dtype);
     plan.config.out_lines = {Major::row, ReduceArguments::vector};
   }
   return plan;

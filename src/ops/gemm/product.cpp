@@ -33,11 +33,6 @@ Dims inserted(const Dims& dims, int later, std::int64_t value) {
   return result;
 }
 
-// Counted from the last axis. Those of extent 1 have stride 0.
-std::int64_t stride_at(const Axes& axes, int later) {
-  return extent_at(axes.shape, later) == 1 ? 0 : axes.strides[axes.strides.rank() - 1 - later];
-}
-
 }  // namespace
 
 Axes Axes::with_unit_axis(int later) const {
@@ -93,11 +88,7 @@ EpilogueSteps::Operand Product::tensor(std::string_view name, const TensorView& 
 }
 
 EpilogueSteps::Operand Product::like_result(std::string_view name, const TensorView& view) {
-  const Dims result = terms_.front().view.shape;
-  if (broadcast(view.shape, result) != result) {
-    fail<InvalidArgument>("{}: {} has shape {}, which does not broadcast to the result's, {}", op_, name,
-                          to_string(view.shape), to_string(result));
-  }
+  require_broadcast(op_, name, view, terms_.front().view.shape);
   Axes axes = Axes::of(view);
   if (dropped_[1]) axes = axes.with_unit_axis(0);
   if (dropped_[0]) axes = axes.with_unit_axis(1);
@@ -150,7 +141,7 @@ Dims Product::merge_batch_axes() {
     const int last = extents.rank() - 1;
     const bool continues =
         last >= 0 && extents[last] * extent <= longest_axis && std::ranges::all_of(terms_, [&](const Term& term) {
-          return stride_at(term.axes, later) == stride_at(term.axes, static_cast<int>(kept[last])) * extents[last];
+          return term.axes.stride(later) == term.axes.stride(static_cast<int>(kept[last])) * extents[last];
         });
     if (continues) {
       extents[last] *= extent;
@@ -161,7 +152,7 @@ Dims Product::merge_batch_axes() {
   }
   for (Term& term : terms_) {
     Dims strides;
-    for (const std::int64_t later : kept) strides.push_back(stride_at(term.axes, static_cast<int>(later)));
+    for (const std::int64_t later : kept) strides.push_back(term.axes.stride(static_cast<int>(later)));
     term.axes.strides = strides;
   }
   return extents;
@@ -231,7 +222,7 @@ void Product::run(const Context& context, LazyOptions options) {
       problem_.shape.ends = static_cast<const int*>(term.view.data);
       continue;
     }
-    *term.matrix = {{nullptr, stride_at(term.axes, 1), stride_at(term.axes, 0)},
+    *term.matrix = {{nullptr, term.axes.stride(1), term.axes.stride(0)},
                     term.view.dtype,
                     static_cast<int>(extent_at(term.axes.shape, 1)),
                     static_cast<int>(extent_at(term.axes.shape, 0))};

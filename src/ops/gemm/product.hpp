@@ -16,6 +16,7 @@ struct Axes {
   Dims shape, strides;
 
   static Axes of(const TensorView& view) { return {view.shape, view.strides}; }
+  std::int64_t stride(int later) const { return stride_at(shape, strides, later); }
   // With a new axis of extent 1 that has `later` axes after it.
   Axes with_unit_axis(int later) const;
   Axes transposed() const;

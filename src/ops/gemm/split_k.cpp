@@ -21,8 +21,7 @@ GemmProblem partial_products(const GemmProblem& problem, int split_depth, void* 
   shape.split_depth = split_depth;
   shape.outer_batches = static_cast<int>(ceil_div(shape.k, split_depth));
   const std::int64_t pitch = round_up(shape.n, ReduceArguments::vector), size = pitch * shape.m;
-  const DType sum = problem.a.dtype == DType::int8 ? DType::int32 : DType::float32;
-  parts.out = {{workspace, pitch, 1, size, size * shape.batches}, sum, shape.m, shape.n};
+  parts.out = {{workspace, pitch, 1, size, size * shape.batches}, dtype_of_parts(problem.a.dtype), shape.m, shape.n};
   parts.epilogue = {};
   return parts;
 }

@@ -10,6 +10,8 @@ namespace stile::ops {
 // The splits take the outer batch axis, and the second kernel cannot pair a gate's halves.
 bool can_split(const GemmProblem& problem);
 
+constexpr DType dtype_of_parts(DType operands) { return operands == DType::int8 ? DType::int32 : DType::float32; }
+
 // The workspace for `splits` parts; none for 1.
 std::size_t split_bytes(const GemmShape& shape, int splits);
 

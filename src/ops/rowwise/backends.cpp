@@ -4,10 +4,10 @@
 
 #include "ops/card_refusal.hpp"
 #include "ops/entry.hpp"
-#include "ops/gemm/matrix.hpp"
 #include "ops/rowwise/plan.hpp"
 #include "runtime/trust.hpp"
 #include "stile/error.hpp"
+#include "support/rounding.hpp"
 #include "support/text.hpp"
 
 namespace stile::ops {

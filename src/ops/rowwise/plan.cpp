@@ -7,8 +7,8 @@
 #include <string>
 
 #include "ops/entry.hpp"
-#include "ops/gemm/matrix.hpp"
 #include "stile/error.hpp"
+#include "support/rounding.hpp"
 #include "support/text.hpp"
 
 namespace stile::ops {
