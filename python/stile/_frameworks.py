@@ -99,7 +99,7 @@ class Torch(Framework):
 
     # DLPack's allocator would give a tensor that cannot be resized, and that record_stream ignores.
     def empty(self, like: Any, shape: Shape, dtype: str) -> Any:
-        return like.new_empty(shape, dtype=getattr(self.torch, dtype))
+        return like.new_empty(size=shape, dtype=getattr(self.torch, dtype))  # a keyword is parsed faster
 
     def mark_written(self, array: Any) -> None:
         self.torch.autograd.graph.increment_version((array,))  # which passes over inference tensors

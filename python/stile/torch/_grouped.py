@@ -7,7 +7,7 @@ from torch import Tensor
 
 import stile
 from stile.torch._op import Op, autocast
-from stile.torch._products import product_dtype, save_factors
+from stile.torch._products import is_column_major, product_dtype, save_factors
 
 
 def run(a: Tensor, b: Tensor, ends: Tensor, scale_a: Any, scale_b: Any, out_dtype: Any) -> Tensor:
@@ -23,7 +23,7 @@ def fake(a: Tensor, b: Tensor, ends: Tensor, scale_a: Any, scale_b: Any, out_dty
 def save(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     a, b, ends, scale_a, *_ = inputs
     save_factors(ctx, a, b, ends)
-    ctx.scaled = scale_a is not None
+    ctx.scaled, ctx.over_rows, ctx.column_major = scale_a is not None, b.dim() == 3, is_column_major(b)
 
 
 def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -35,11 +35,10 @@ def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     def product(x: Tensor, y: Tensor) -> Tensor:
         return grouped_op(x, y, ends, None, None, None)
 
-    over_rows = len(ctx.shapes[1]) == 3
     if b is not None:
-        grad_a = product(grad, b.mT) if over_rows else product(b, grad.mT).mT
+        grad_a = product(grad, b.mT) if ctx.over_rows else product(b, grad.mT).mT
     if a is not None:
-        grad_b = product(grad.mT, a).mT if over_rows and ctx.column_major[1] else product(a.mT, grad)
+        grad_b = product(grad.mT, a).mT if ctx.over_rows and ctx.column_major else product(a.mT, grad)
     return grad_a, grad_b
 
 

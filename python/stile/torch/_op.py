@@ -4,8 +4,18 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
-from torch import Tensor
-from torch.autograd import forward_ad
+
+# By name, since every call uses these, and Python is slow to look in a module that has a __getattr__.
+from torch import Tensor, is_grad_enabled
+from torch._C import (
+    _are_functorch_transforms_active,
+    _get_tracing_state,
+    _is_any_autocast_enabled,
+    _is_torch_function_mode_enabled,
+    _len_torch_dispatch_stack,
+)
+from torch.autograd import _profiler_enabled, forward_ad
+from torch.compiler import is_dynamo_compiling
 
 import stile
 from stile._context import current
@@ -22,19 +32,19 @@ FLOATS = (torch.bfloat16, torch.float16, torch.float32)
 def is_watched() -> bool:
     """Whether a mode, a transform or a tracer expects ops to pass through PyTorch's dispatcher."""
     return bool(
-        torch._C._len_torch_dispatch_stack()
-        or torch._C._is_torch_function_mode_enabled()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._get_tracing_state()
-        or torch.autograd._profiler_enabled()
+        _len_torch_dispatch_stack()
+        or _is_torch_function_mode_enabled()
+        or _are_functorch_transforms_active()
+        or _get_tracing_state()
+        or _profiler_enabled()
     )
 
 
 def is_transformed() -> bool:
     """Whether forward-mode AD or a transform of torch.func is on. Patched layers leave such calls to PyTorch."""
-    if torch.compiler.is_dynamo_compiling():
+    if is_dynamo_compiling():
         return False
-    return bool(forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active())
+    return bool(forward_ad._current_level >= 0 or _are_functorch_transforms_active())
 
 
 def is_lazy(x: Any) -> bool:
@@ -43,7 +53,7 @@ def is_lazy(x: Any) -> bool:
 
 
 def wants_gradient(*tensors: Tensor | None) -> bool:
-    return torch.is_grad_enabled() and any(tensor is not None and tensor.requires_grad for tensor in tensors)
+    return is_grad_enabled() and any(tensor is not None and tensor.requires_grad for tensor in tensors)
 
 
 def autocast_dtype(x: Tensor) -> torch.dtype:
@@ -54,7 +64,7 @@ def autocast_dtype(x: Tensor) -> torch.dtype:
 
 def autocast(*tensors: Any) -> Sequence[Any]:
     """The operands of a product, in autocast's type if that is on."""
-    if not torch._C._is_any_autocast_enabled():
+    if not _is_any_autocast_enabled():
         return tensors
     return [x.to(autocast_dtype(x)) if isinstance(x, Tensor) else x for x in tensors]
 
@@ -97,12 +107,12 @@ class Op:
         """Takes all arguments but `context`. Skips the dispatcher where it can, as that costs more than a launch."""
         if self.written:
             self.refuse_unrecorded_writes(arguments)
-        if torch.compiler.is_dynamo_compiling():
+        if is_dynamo_compiling():
             # With no backward pass the caller's own Context is in force when the graph runs, and needs no new graph.
-            return self.dispatch(arguments, _settings.as_text if torch.is_grad_enabled() else "")
+            return self.dispatch(arguments, _settings.as_text if is_grad_enabled() else "")
         if forward_ad._current_level >= 0:
             self.refuse_tangents(arguments)
-        recorded, is_recording = False, torch.is_grad_enabled()
+        recorded, is_recording = False, is_grad_enabled()
         for place in self.tensor_places:
             tensor = arguments[place]
             if tensor is not None:

@@ -30,9 +30,8 @@ def is_sharded(x: Tensor, axes: Iterable[int]) -> bool:
 
 def save_factors(ctx: Any, a: Tensor, b: Tensor, *others: Tensor | None) -> None:
     """Each factor is kept only for the other's gradient, so a frozen layer does not hold its input."""
-    ctx.save_for_backward(a if ctx.needs_input_grad[1] else None, b if ctx.needs_input_grad[0] else None, *others)
-    ctx.shapes = a.shape, b.shape
-    ctx.column_major = is_column_major(a), is_column_major(b)
+    needs = ctx.needs_input_grad
+    ctx.save_for_backward(a if needs[1] else None, b if needs[0] else None, *others)
     ctx.dtype = a.dtype
 
 
@@ -63,6 +62,7 @@ def fake_matmul(a: Tensor, b: Tensor, c: Any, alpha: float, beta: float, out_dty
 def save_matmul(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     a, b, c, ctx.alpha, ctx.beta, _, ctx.tf32 = inputs
     save_factors(ctx, a, b)
+    ctx.shapes, ctx.column_major = (a.shape, b.shape), (is_column_major(a), is_column_major(b))
     ctx.c_shape = None if c is None else c.shape
 
 
@@ -122,19 +122,19 @@ def fake_linear(x: Tensor, w: Tensor, bias: Any, residual: Any, activation: Any,
 def save_linear(ctx: Any, inputs: tuple[Any, ...], output: Tensor) -> None:
     x, w, bias, residual, ctx.activation, _, ctx.tf32 = inputs
     save_factors(ctx, x, w, *((x, w, bias) if ctx.activation in ACTIVATIONS else ()))
-    ctx.term_shapes = [None if term is None else term.shape for term in (bias, residual)]
+    ctx.column_major = is_column_major(w)
+    ctx.residual_shape = None if residual is None else residual.shape
 
 
 def linear_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     x, w, *activated = ctx.saved_tensors
-    bias_shape, residual_shape = ctx.term_shapes
     grad_x = grad_w = grad_bias = grad_residual = None
-    if residual_shape is not None and ctx.needs_input_grad[3]:
-        grad_residual = grad.sum_to_size(residual_shape)
+    if any(ctx.needs_input_grad[3:4]):
+        grad_residual = grad.sum_to_size(ctx.residual_shape)
     if activated:
         grad = ACTIVATIONS[ctx.activation].backward(grad, linear_op(*activated, None, None, grad.dtype, ctx.tf32))
-    if bias_shape is not None and ctx.needs_input_grad[2]:
-        grad_bias = grad.sum_to_size(bias_shape)
+    if any(ctx.needs_input_grad[2:3]):
+        grad_bias = grad.sum_to_size(grad.shape[-1])
 
     grad = grad.to(ctx.dtype)
     if w is not None:
@@ -142,7 +142,7 @@ def linear_backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     if x is not None:
         if x.dim() == 1:
             grad, x = grad.unsqueeze(0), x.unsqueeze(0)
-        grad_w = factor_gradient(grad.mT, x, ctx.shapes[1], ctx.column_major[1], 1.0, ctx.tf32)
+        grad_w = factor_gradient(grad.mT, x, (grad.shape[-1], x.shape[-1]), ctx.column_major, 1.0, ctx.tf32)
     return grad_x, grad_w, grad_bias, grad_residual
 
 

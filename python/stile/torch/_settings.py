@@ -13,13 +13,13 @@ from stile._context import Settings, current
 LOCAL = ("stream", "workspace", "outer")
 # These collect what calls do, so they follow an eager call into its backward pass but have no place in a graph.
 RECORDS = ("plan", "kept")
+DEFAULTS = {name: value for name, value in vars(Settings()).items() if name not in LOCAL}
 
 
 def changes_in(settings: Settings | None) -> dict[str, Any]:
     if settings is None:
         return {}
-    pairs = ((field, getattr(settings, field.name)) for field in dataclasses.fields(settings))
-    return {field.name: value for field, value in pairs if field.name not in LOCAL and value != field.default}
+    return {name: value for name, usual in DEFAULTS.items() if (value := getattr(settings, name)) != usual}
 
 
 @functools.lru_cache(maxsize=64)
