@@ -1,6 +1,7 @@
 """stile.torch.patch on PyTorch's own layers, and on classes that are, or only seem to be, an RMSNorm."""
 
 import copy
+import itertools
 import pickle
 
 import pytest
@@ -179,15 +180,35 @@ def test_derivatives_that_the_ops_lack_come_from_pytorch_or_are_refused():
         torch.func.jvp(lambda y: ops.matmul(y, x.T), (x,), (tangent,))
 
 
-def test_convolutions_give_pytorchs_strides():
+@torch.no_grad()
+def test_layers_on_images_give_pytorchs_strides():
     images = torch.zeros(2, 5, 5, 8).permute(0, 3, 1, 2)
-    plane, row = nn.Conv2d(8, 4, 3), nn.Conv1d(8, 4, 3)
-    calls = [(plane, x) for x in (images, images[0], images[..., 1:], images[:, :1].expand(-1, 8, -1, -1))]
-    calls += [(plane, images.contiguous()), (row, images[:, :, 0])]
+    plane, row, grey = nn.Conv2d(8, 4, 3), nn.Conv1d(8, 4, 3), nn.Conv2d(1, 4, 3).to(memory_format=torch.channels_last)
+    calls = [(plane, images[0]), (row, images[:, :, 0]), (grey, torch.zeros(2, 1, 5, 5))]
+    dense = images.contiguous()
+    others = images[..., 1:], images[:, :1].expand(-1, 8, -1, -1), dense.mT, torch.zeros(8, 2, 5, 5).transpose(0, 1)
+    calls += itertools.product([plane, nn.BatchNorm2d(8).eval(), nn.MaxPool2d(2)], [images, dense, *others])
     want = [layer(x).stride() for layer, x in calls]
-    ops.patch(nn.ModuleList([plane, row]))
+    ops.patch(nn.ModuleList(layer for layer, _ in calls))
     with stile.dry_run():
         assert [layer(x).stride() for layer, x in calls] == want
+
+
+def test_an_option_that_is_set_after_patching_holds():
+    table = nn.Embedding(4, 8)
+    ops.patch(table)
+    table.max_norm = 0.5
+    assert table(torch.arange(4)).norm(dim=1).max() <= 0.5
+
+
+@torch.no_grad()
+def test_torch_fx_keeps_the_moved_layers():
+    model = nn.Sequential(nn.Conv2d(8, 8, 1), nn.BatchNorm2d(8), nn.Linear(4, 4)).eval()
+    ops.patch(model)
+    traced = torch.fx.symbolic_trace(model)
+    with stile.dry_run() as plan:
+        traced(torch.zeros(1, 8, 4, 4))
+    assert [choice.op for choice in plan.choices] == ["conv2d", "batch_norm", "linear"]
 
 
 @pytest.mark.parametrize("padding", [torch.zeros(8, 2, dtype=torch.bool), torch.zeros(2, 8, dtype=torch.uint8)])

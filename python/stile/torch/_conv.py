@@ -1,7 +1,5 @@
 """conv2d. Stile has only its forward kernel, so the gradients come from PyTorch's."""
 
-from collections.abc import Sequence
-from numbers import Integral
 from typing import Any
 
 import torch
@@ -9,27 +7,12 @@ from torch import Tensor
 
 import stile
 from stile.torch._activations import ACTIVATIONS
+from stile.torch._images import Pair, memory_format, to_pair
 from stile.torch._op import Op, autocast
-
-Pair = int | Sequence[int]
-
-
-def to_pair(op: str, name: str, value: Any) -> list[int]:
-    if type(value) is tuple and len(value) == 2 and type(value[0]) is type(value[1]) is int:
-        return list(value)  # as layers hold it; the general check below costs as much as a launch
-    sides = list(value) if isinstance(value, Sequence) else [value]
-    if len(sides) not in (1, 2) or not all(isinstance(side, (int, Integral, torch.SymInt)) for side in sides):
-        raise stile.InvalidArgument(f"{op}: {name} is {value!r}; pass an integer, or two for H and W")
-    return [sides[0], sides[-1]]
-
-
-def is_channels_last(x: Tensor) -> bool:
-    images, channels, rows, columns = x.stride()
-    return bool(0 < channels < columns <= rows <= images)
 
 
 def empty_result(x: Tensor, w: Tensor, stride: Any, padding: Any, dilation: Any, out_dtype: Any) -> Tensor | None:
-    """Channels-last if either operand is, as in PyTorch. None where the real op will explain what is wrong."""
+    """None where the real op will explain what is wrong."""
     image, taps = x.shape, w.shape
     if len(image) != 4 or len(taps) != 4 or stride[0] < 1 or stride[1] < 1:
         return None
@@ -37,9 +20,8 @@ def empty_result(x: Tensor, w: Tensor, stride: Any, padding: Any, dilation: Any,
     columns = (image[3] + 2 * padding[1] - dilation[1] * (taps[3] - 1) - 1) // stride[1] + 1
     if rows < 1 or columns < 1:
         return None
-    layout = torch.channels_last if is_channels_last(x) or is_channels_last(w) else torch.contiguous_format
-    dtype = out_dtype or x.dtype
-    return torch.empty((image[0], taps[0], rows, columns), dtype=dtype, device=x.device, memory_format=layout)
+    shape = image[0], taps[0], rows, columns
+    return torch.empty(size=shape, dtype=out_dtype or x.dtype, device=x.device, memory_format=memory_format(x, w))
 
 
 def run(x: Tensor, w: Tensor, bias: Any, residual: Any, *options: Any) -> Tensor:
@@ -84,7 +66,7 @@ def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
     grad_x, grad_w, _ = torch.ops.aten.convolution_backward(
         inner.to(x.dtype), x, w, None, *steps, False, [0, 0], groups, [needs[0], needs[1], False]
     )
-    grad_bias = inner.sum((0, 2, 3)) if len(needs) > 2 and needs[2] else None
+    grad_bias = inner.sum((0, 2, 3)) if any(needs[2:3]) else None
     grad_residual = None
     if ctx.residual_shape is not None:
         grad_residual = (inner if ctx.residual_first else grad).sum_to_size(ctx.residual_shape)

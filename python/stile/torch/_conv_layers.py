@@ -3,7 +3,8 @@
 from torch import Tensor, nn
 from torch.nn import functional
 
-from stile.torch._conv import conv2d, is_channels_last
+from stile.torch._conv import conv2d
+from stile.torch._images import is_channels_last
 from stile.torch._layer import Layer, is_served
 
 GRADIENTS = "PyTorch computes its gradients"

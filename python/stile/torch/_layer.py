@@ -74,10 +74,10 @@ def is_served(x: Any) -> bool:
     return x.dtype in FLOATS and x.layout == torch.strided and not x.is_nested
 
 
-# The name stays, since libraries choose by it which modules to wrap, split or initialise.
+# The names stay, since libraries choose by them which modules to wrap, split, initialise or trace into.
 @functools.cache
 def patched_class(layer: Any, original: Any) -> Any:
-    return type(original.__name__, (layer, original), {"original": original, "__module__": __name__})
+    return type(original.__name__, (layer, original), {"original": original, "__module__": original.__module__})
 
 
 def new_module(layer: Any, original: Any) -> Any:

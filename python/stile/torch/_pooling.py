@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 import stile
-from stile.torch._conv import Pair, is_channels_last, to_pair
+from stile.torch._images import Pair, memory_format, to_pair
 from stile.torch._op import Op
 
 
@@ -15,9 +15,8 @@ def empty_image(op: str, x: Tensor, sides: Callable[[int], int]) -> Tensor:
     """In x's memory format. A side that is too short is left for the real op to explain."""
     if x.dim() != 4:
         raise stile.InvalidArgument(f"{op}: x has shape {tuple(x.shape)}; it must be (N, C, H, W)")
-    layout = torch.channels_last if is_channels_last(x) else torch.contiguous_format
     shape = *x.shape[:2], max(sides(0), 0), max(sides(1), 0)
-    return torch.empty(shape, dtype=x.dtype, device=x.device, memory_format=layout)
+    return torch.empty(size=shape, dtype=x.dtype, device=x.device, memory_format=memory_format(x))
 
 
 def pooled(op: str, x: Tensor, size: Any, stride: Any, padding: Any, ceil_mode: bool, dilation: Any = (1, 1)) -> Tensor:
@@ -45,9 +44,13 @@ def fake_adaptive(x: Tensor, size: Any) -> Tensor:
     return empty_image("adaptive_avg_pool2d", x, lambda i: size[i])
 
 
+def fake_batch_norm(x: Tensor, *_: Any) -> Tensor:
+    return torch.empty_like(x, memory_format=memory_format(x) if x.dim() == 4 else torch.preserve_format)
+
+
 def run_batch_norm(x: Tensor, mean: Tensor, var: Tensor, w: Any, bias: Any, *rest: Any) -> Tensor:
     residual, eps, activation, first = rest
-    out = torch.empty_like(x)
+    out = fake_batch_norm(x)
     return stile.batch_norm(
         x, mean, var, w, bias, eps=eps, activation=activation, residual=residual, residual_first=first, out=out
     )
@@ -67,11 +70,11 @@ batch_norm_op = Op(
     "batch_norm(Tensor x, Tensor mean, Tensor var, Tensor? w=None, Tensor? bias=None, Tensor? residual=None, "
     "float eps=1e-05, str? activation=None, bool residual_first=False) -> Tensor",
     run_batch_norm,
-    lambda x, *_: torch.empty_like(x),
+    fake_batch_norm,
 )
 
 
-def to_window(op: str, size: Pair, stride: Pair | None, padding: Pair) -> tuple[list[int], ...]:
+def to_window(op: str, size: Pair, stride: Pair | None, padding: Pair) -> tuple[Pair, ...]:
     step = size if stride is None else stride
     return to_pair(op, "kernel_size", size), to_pair(op, "stride", step), to_pair(op, "padding", padding)
 

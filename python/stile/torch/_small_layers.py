@@ -76,25 +76,24 @@ class BatchNorm2d(Layer):
         return batch_norm(input, *vectors, eps=self.eps)
 
 
+def unserved_option(embedding: nn.Module) -> str | None:
+    return next((option for option in ("max_norm", "scale_grad_by_freq", "sparse") if getattr(embedding, option)), None)
+
+
 class Embedding(Layer):
     op, stock = "embedding", nn.Embedding
 
     @classmethod
     def objection(cls, module: nn.Module) -> str | None:
-        for option in ("max_norm", "scale_grad_by_freq", "sparse"):
-            if getattr(module, option):
-                return f"it has {option} set"
-        return super().objection(module)
+        option = unserved_option(module)
+        return f"it has {option} set" if option else super().objection(module)
 
     def note(self) -> str:
         return "an id out of range gives zeros, where PyTorch gives an error"
 
     def forward(self, input: Tensor) -> Tensor:
         is_plain = type(input) is Tensor and type(self.weight) in PLAIN_TENSORS
-        if (
-            not (is_plain and is_served(self.weight))
-            or input.is_nested
-            or input.dtype not in (torch.int32, torch.int64)
-        ):
+        is_ids = is_plain and not input.is_nested and input.dtype in (torch.int32, torch.int64)
+        if not is_ids or not is_served(self.weight) or unserved_option(self):
             return super().forward(input)
         return embedding(self.weight, input, padding_id=self.padding_idx)
