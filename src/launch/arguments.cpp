@@ -25,9 +25,9 @@ class Packer {
       if (const auto* pointer = std::get_if<ArgumentDescription::Pointer>(&argument.value)) {
         return bytes_of(address_of(*pointer));
       }
-      auto [base, spec] = std::get<ArgumentDescription::Map>(argument.value);
+      auto [base, spec, im2col] = std::get<ArgumentDescription::Map>(argument.value);
       spec.data = reinterpret_cast<const void*>(address_of(base));
-      return bytes_of(make_tensor_map(device_, spec));
+      return bytes_of(im2col ? detail::make_im2col_map(device_, spec, *im2col) : make_tensor_map(device_, spec));
     });
   }
 

@@ -39,7 +39,8 @@ std::vector<T> counts(const JsonField& field, std::size_t least, std::size_t mos
   }
   std::vector<T> values;
   values.reserve(elements.size());
-  for (const JsonField& element : elements) values.push_back(element.integer(0, std::numeric_limits<T>::max()));
+  for (const JsonField& element : elements)
+    values.push_back(element.integer(std::numeric_limits<T>::min(), std::numeric_limits<T>::max()));
   return values;
 }
 
@@ -53,6 +54,14 @@ Dim3 extents(const JsonField& field) {
   std::vector<unsigned> values = counts<unsigned>(field, 1, 3);
   values.resize(3, 1);
   return {values[0], values[1], values[2]};
+}
+
+detail::PixelBox pixel_box_of(const JsonField& field, std::size_t axes) {
+  field.allow_only({"lower", "upper"});
+  detail::PixelBox pixels;
+  fill_counts(pixels.lower, field["lower"], axes);
+  fill_counts(pixels.upper, field["upper"], axes);
+  return pixels;
 }
 
 DType dtype_of(const JsonField& field) {
@@ -189,12 +198,13 @@ class Reader {
 
   ArgumentDescription::Map map_of(const JsonField& field) const {
     field.allow_only({"buffer", "offset_bytes", "dtype", "dims", "strides_bytes", "box", "element_strides", "swizzle",
-                      "l2_promotion", "oob_fill"});
+                      "l2_promotion", "oob_fill", "im2col"});
+    const std::optional<JsonField> im2col = field.find("im2col");
     TensorMapSpec spec{.dtype = dtype_of(field["dtype"])};
-    const std::size_t rank = counts<std::uint64_t>(field["dims"], 1, TensorMapSpec::max_rank).size();
+    const std::size_t rank = counts<std::uint64_t>(field["dims"], im2col ? 3 : 1, TensorMapSpec::max_rank).size();
     spec.rank = static_cast<int>(rank);
     fill_counts(spec.dims, field["dims"], rank);
-    fill_counts(spec.box, field["box"], rank);
+    fill_counts(spec.box, field["box"], im2col ? 2 : rank);
     if (rank > 1 || field.find("strides_bytes")) fill_counts(spec.strides_bytes, field["strides_bytes"], rank - 1);
     if (const auto strides = field.find("element_strides")) fill_counts(spec.element_strides, *strides, rank);
     spec.swizzle_bytes = static_cast<int>(count_or_zero(field, "swizzle", std::numeric_limits<int>::max()));
@@ -203,7 +213,7 @@ class Reader {
       spec.nan_fill = fill->string() == "nan";
       if (!spec.nan_fill && fill->string() != "zero") fill->refuse_value(R"("zero" or "nan")");
     }
-    return {pointer_of(field), spec};
+    return {pointer_of(field), spec, im2col ? std::optional(pixel_box_of(*im2col, rank - 2)) : std::nullopt};
   }
 
   std::string folder_;

@@ -1,12 +1,14 @@
 // What a launch file says, before any file that it names is opened.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
 
 #include "launch/npy.hpp"
+#include "stile/detail/im2col.hpp"
 #include "stile/module.hpp"
 #include "stile/tensor_map.hpp"
 
@@ -33,6 +35,7 @@ struct ArgumentDescription {
   struct Map {
     Pointer base;
     TensorMapSpec spec;
+    std::optional<detail::PixelBox> im2col;
   };
   using Struct = std::vector<ArgumentDescription>;
 

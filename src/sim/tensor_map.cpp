@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 
 #include "sim/h100.hpp"
 #include "sim/module.hpp"
+#include "stile/detail/im2col.hpp"
+#include "stile/error.hpp"
 #include "support/text.hpp"
 
 namespace stile::sim {
@@ -15,6 +16,7 @@ using ptx::Type;
 
 // TMA moves, aligns and swizzles in units of this many bytes.
 constexpr unsigned chunk_bytes = 16;
+constexpr unsigned max_box_extent = 256, max_pixels = 1024;
 
 // By the codes of tensormap.replace's .elemtype. The second f32 is .f32.ftz.
 constexpr Type element_types[] = {Type::u8,  Type::u16, Type::u32, Type::s32, Type::u64, Type::s64,
@@ -41,14 +43,13 @@ Type type_of(DType dtype) {
 // Writes one box into shared memory, a row at a time.
 class BoxWalk {
  public:
-  BoxWalk(const TensorDescriptor& map, const TensorDescriptor::Coordinates& origin, std::uint64_t tile, bool for_store,
-          unsigned lane, std::vector<event::Piece>& pieces)
-      : map_(map), origin_(origin), next_row_(tile), lane_(lane), pieces_(pieces) {
+  BoxWalk(const TensorDescriptor& map, const TensorDescriptor::Request& request, std::vector<event::Piece>& pieces)
+      : map_(map), origin_(request.origin), next_row_(request.tile), lane_(request.lane), pieces_(pieces) {
     const std::int64_t element_bytes = ptx::bytes_of(element_types[map.element_type]);
     row_bytes_ = map.box[0] * element_bytes;
-    start_ = origin[0] * element_bytes;
+    start_ = origin_[0] * element_bytes;
     inside_begin_ = std::clamp<std::int64_t>(-start_, 0, row_bytes_);
-    const std::int64_t tensor_row_bytes = align_up(extent(0) * element_bytes, for_store ? chunk_bytes : 1);
+    const std::int64_t tensor_row_bytes = align_up(map.extent(0) * element_bytes, request.for_store ? chunk_bytes : 1);
     inside_end_ = std::clamp<std::int64_t>(tensor_row_bytes - start_, inside_begin_, row_bytes_);
   }
 
@@ -57,13 +58,37 @@ class BoxWalk {
     if (dimension == 0) return add_row(address + start_, inside);
     for (std::int64_t step = 0; step < map_.box[dimension]; step += map_.element_strides[dimension]) {
       const std::int64_t index = origin_[dimension] + step;
-      walk(dimension - 1, address + index * map_.strides_bytes[dimension - 1],
-           inside && index >= 0 && index < extent(dimension));
+      walk(dimension - 1, address + index * map_.strides_bytes[dimension - 1], inside && holds(dimension, index));
+    }
+  }
+
+  // A row for each pixel. The filter's base steps along W, and carries into H, D and N as it leaves its range.
+  void walk_pixels(const TensorDescriptor::Coordinates& filter_offsets) {
+    std::array<std::int64_t, TensorDescriptor::max_rank> base{};
+    std::ranges::copy(origin_, base.begin());
+    for (std::uint32_t pixel = 0; pixel < map_.pixels(); ++pixel) {
+      std::uint64_t address = map_.address;
+      bool inside = true;
+      for (unsigned dimension = 1; dimension <= map_.last_dimension; ++dimension) {
+        const std::int64_t index = base[dimension] + filter_offsets[dimension];
+        address += index * map_.strides_bytes[dimension - 1];
+        inside = inside && holds(dimension, index);
+      }
+      add_row(address + start_, inside);
+
+      unsigned dimension = 1;
+      for (; dimension < map_.last_dimension; ++dimension) {
+        const auto [first, last] = map_.base_range(dimension);
+        base[dimension] += map_.element_strides[dimension];
+        if (base[dimension] <= last) break;
+        base[dimension] = first;
+      }
+      if (dimension == map_.last_dimension) ++base[dimension];
     }
   }
 
  private:
-  std::int64_t extent(unsigned dimension) const { return std::int64_t{map_.dims[dimension] - 1} + 1; }
+  bool holds(unsigned dimension, std::int64_t index) const { return index >= 0 && index < map_.extent(dimension); }
 
   void add_row(std::uint64_t from, bool inside) {
     const std::int64_t begin = inside ? inside_begin_ : 0, end = inside ? inside_end_ : 0;
@@ -106,15 +131,19 @@ std::string TensorDescriptor::flaw() const {
   if (row_bytes % chunk_bytes != 0 || (swizzle != 0 && row_bytes > chunk_bytes << swizzle)) {
     return text("a row of its box is {} bytes, which must be a multiple of 16 and fit the swizzle", row_bytes);
   }
-  std::uint64_t box_bytes = row_bytes;
+  if (is_im2col() && (pixels() < 1 || pixels() > max_pixels)) {
+    return text("its box has {} pixels, which must be 1 to {}", pixels(), max_pixels);
+  }
+  std::uint64_t box_bytes = is_im2col() ? row_bytes * pixels() : row_bytes;
   for (unsigned i = 0; i <= last_dimension; ++i) {
-    if (box[i] < 1 || box[i] > 256 || element_strides[i] < 1 || element_strides[i] > 8) {
-      return text("in dimension {} its box is {} and its element stride {}", i, box[i], element_strides[i]);
+    const std::uint32_t length = is_im2col() && i > 0 ? 1 : box[i];
+    if (length < 1 || length > max_box_extent || element_strides[i] < 1 || element_strides[i] > 8) {
+      return text("in dimension {} its box is {} and its element stride {}", i, length, element_strides[i]);
     }
     if (i == 0) continue;
     if (strides_bytes[i - 1] % chunk_bytes != 0)
       return text("its stride {} is not a multiple of 16", strides_bytes[i - 1]);
-    box_bytes *= (box[i] + element_strides[i] - 1) / element_strides[i];
+    box_bytes *= (length + element_strides[i] - 1) / element_strides[i];
   }
   return box_bytes > h100::shared_bytes_per_block ? text("its box of {} bytes exceeds shared memory", box_bytes) : "";
 }
@@ -125,9 +154,14 @@ std::optional<Type> TensorDescriptor::type() const {
 
 bool TensorDescriptor::flushes_subnormals() const { return element_type == f32_ftz_code; }
 
-void TensorDescriptor::list_pieces(const Coordinates& origin, std::uint64_t tile, bool for_store, unsigned lane,
-                                   std::vector<event::Piece>& pieces) const {
-  BoxWalk(*this, origin, tile, for_store, lane, pieces).walk(last_dimension, address, true);
+std::pair<std::int64_t, std::int64_t> TensorDescriptor::base_range(unsigned dimension) const {
+  const auto corners = std::bit_cast<Corners>(box[dimension + 1]);
+  return {corners.lower, extent(dimension) - 1 + corners.upper};
+}
+
+void TensorDescriptor::list_pieces(const Request& request, std::vector<event::Piece>& pieces) const {
+  BoxWalk rows(*this, request, pieces);
+  is_im2col() ? rows.walk_pixels(request.filter_offsets) : rows.walk(last_dimension, address, true);
 }
 
 TensorMap encode_tensor_map(const TensorMapSpec& spec) {
@@ -141,10 +175,35 @@ TensorMap encode_tensor_map(const TensorMapSpec& spec) {
   map.element_type = std::find(std::begin(element_types), std::end(element_types), type_of(spec.dtype)) - element_types;
   map.swizzle = spec.swizzle_bytes == 0 ? 0 : std::countr_zero(spec.swizzle_bytes / chunk_bytes);
   map.nan_fill = spec.nan_fill ? 1 : 0;
-
-  TensorMap encoded{};
-  std::memcpy(static_cast<void*>(&encoded), &map, sizeof map);
-  return encoded;
+  return std::bit_cast<TensorMap>(map);
 }
 
 }  // namespace stile::sim
+
+stile::TensorMap stile::detail::make_im2col_map(Device device, const TensorMapSpec& spec, const PixelBox& pixels) {
+  using sim::TensorDescriptor;
+  if (!device.is_sim())
+    fail<Unavailable>("tensor map: only the simulator takes one with im2col, not {}", device.name());
+  if (spec.rank < 3) fail<InvalidArgument>("tensor map: rank is {}; with im2col it must be 3 to 5", spec.rank);
+  TensorMapSpec one_pixel = spec;
+  one_pixel.box = {spec.box[0], 1, 1, 1, 1};
+  auto map = std::bit_cast<TensorDescriptor>(make_tensor_map(device, one_pixel));
+  if (spec.box[1] < 1 || spec.box[1] > sim::max_pixels) {
+    fail<InvalidArgument>("tensor map: box[1] is {}; with im2col it must be 1 to {}", spec.box[1], sim::max_pixels);
+  }
+  map.box[1] = spec.box[1] + TensorDescriptor::im2col_mark;
+  const int reach = 1 << (map.offset_bits() - 1);
+  for (int axis = 0; axis < spec.rank - 2; ++axis) {
+    const int lower = pixels.lower[axis], upper = pixels.upper[axis];
+    if (std::min(lower, upper) < -reach || std::max(lower, upper) >= reach || lower >= map.extent(axis + 1) + upper) {
+      fail<InvalidArgument>(
+          "tensor map: lower[{0}] is {1} and upper[{0}] is {2}; they must be from {3} to {4}, and leave a pixel of "
+          "the {5} between them",
+          axis, lower, upper, -reach, reach - 1, map.extent(axis + 1));
+    }
+    map.box[axis + 2] = std::bit_cast<std::uint32_t>(
+        TensorDescriptor::Corners{static_cast<std::int16_t>(lower), static_cast<std::int16_t>(upper)});
+  }
+  if (const std::string flaw = map.flaw(); !flaw.empty()) fail<InvalidArgument>("tensor map: {}", flaw);
+  return std::bit_cast<TensorMap>(map);
+}

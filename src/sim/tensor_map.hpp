@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "ptx/program.hpp"
@@ -17,6 +18,11 @@ namespace stile::sim {
 struct TensorDescriptor {
   static constexpr unsigned max_rank = TensorMapSpec::max_rank;
   using Coordinates = std::array<std::int32_t, max_rank>;
+  // In im2col mode `box` holds the channels, the pixels plus this mark, and then the Corners along W, H and D.
+  static constexpr std::uint32_t im2col_mark = 1U << 31;
+  struct Corners {
+    std::int16_t lower, upper;
+  };
 
   std::uint64_t address;
   std::array<std::uint64_t, max_rank> strides_bytes;  // of dimensions 1 and up; the last is not used
@@ -32,12 +38,27 @@ struct TensorDescriptor {
   std::optional<ptx::Type> type() const;
   bool flushes_subnormals() const;
 
-  // The pieces of a load of the box at `origin` to the shared address `tile`. Elements outside the tensor are fill.
-  // For a store, the rest of a row's last 16 bytes count as inside, since the card writes them.
-  void list_pieces(const Coordinates& origin, std::uint64_t tile, bool for_store, unsigned lane,
-                   std::vector<event::Piece>& pieces) const;
+  std::int64_t extent(unsigned dimension) const { return std::int64_t{dims[dimension] - 1} + 1; }
+
+  bool is_im2col() const { return (box[1] & im2col_mark) != 0 && last_dimension >= 2; }
+  std::uint32_t pixels() const { return box[1] - im2col_mark; }
+  // The first and last place of a filter's base along W, H or D, which are dimensions 1 and up.
+  std::pair<std::int64_t, std::int64_t> base_range(unsigned dimension) const;
+  // The bits that a corner or a filter offset has.
+  unsigned offset_bits() const { return 16 / (last_dimension - 1); }
+
+  struct Request {
+    Coordinates origin;
+    Coordinates filter_offsets;  // in im2col mode, by dimension
+    std::uint64_t tile;          // a shared address
+    bool for_store;
+    unsigned lane;
+  };
+  // The pieces of a load. Elements outside the tensor are fill. For a store, the rest of a row's last 16 bytes count as
+  // inside, since the card writes them.
+  void list_pieces(const Request& request, std::vector<event::Piece>& pieces) const;
 };
-static_assert(sizeof(TensorDescriptor) <= sizeof(TensorMap));
+static_assert(sizeof(TensorDescriptor) == sizeof(TensorMap));
 
 TensorMap encode_tensor_map(const TensorMapSpec& spec);
 

@@ -94,7 +94,8 @@ void decode_bulk_copy(Decoder& d, std::optional<Reduction> reduction) {
   const auto spaces = take_copy_spaces(d);
   const Address to = d.address(spaces.first), from = d.address(spaces.second);
   const Register size = d.source(Type::u32);
-  const Completion completion(d, to.space);
+  Completion completion(d, to.space);
+  completion.take_multicast(d);
   take_cache_hints(d);
   d.emit([=](Warp& warp) {
     AsyncCopy copy{Kind::bulk, event_space(from.space), event_space(to.space), reduction};

@@ -27,18 +27,24 @@ constexpr std::byte nan_fill[] = {std::byte{0xf7}, std::byte{0x7f}};
 // [map, {x, y, ...}]
 struct TensorOperand {
   Address map;
-  Registers coordinates;
+  Registers coordinates, filter_offsets;
+  bool stores, im2col;
 
-  explicit TensorOperand(Decoder& d) {
+  TensorOperand(Decoder& d, bool stores) : stores(stores) {
     const std::size_t rank = d.choice({"1d", "2d", "3d", "4d", "5d"}) + 1;
-    if (d.optional_choice({"tile", "im2col", "im2col_no_offs"}).value_or(0) != 0)
-      d.unsupported("it has only the .tile mode");
+    im2col = d.optional_choice({"tile", stores ? "im2col_no_offs" : "im2col"}) == 1U;
+    if (im2col && rank < 3) d.malformed("im2col needs a tensor of 3 to 5 dimensions");
     const ptx::Operand& operand = d.take();
     if (operand.kind != ptx::Operand::Kind::address || operand.elements.size() != 2) {
       d.malformed("the tensor must be given as [map, {coordinates}]");
     }
     map = d.address(operand, Address::Space::generic);
     coordinates = d.source_vector(operand.elements[1], Type::s32, rank);
+  }
+
+  // They stand after a load's mbarrier.
+  void take_filter_offsets(Decoder& d) {
+    if (im2col && !stores) filter_offsets = d.source_vector(Type::u16, coordinates.size() - 2);
   }
 
   TensorDescriptor descriptor(Warp& warp, unsigned lane) const {
@@ -57,6 +63,9 @@ struct TensorOperand {
     if (flaw.empty() && descriptor.last_dimension + 1 != coordinates.size()) {
       flaw = text("its rank is {}", descriptor.last_dimension + 1);
     }
+    if (flaw.empty() && descriptor.is_im2col() != im2col) {
+      flaw = im2col ? "it is tiled, and the instruction is in im2col mode" : "it is for im2col mode";
+    }
     if (!flaw.empty()) warp.fault(FaultKind::trap, lane, text("{} cannot be used: {}", name(), flaw));
     if (descriptor.interleave != 0 || !descriptor.type()) {
       fail<NoVerdict>("{}: the simulator does not support tensor maps that interleave or round to tf32",
@@ -65,7 +74,7 @@ struct TensorOperand {
     return descriptor;
   }
 
-  TensorDescriptor::Coordinates origin(const Warp& warp, unsigned lane, Type type, bool stores) const {
+  TensorDescriptor::Coordinates origin(const Warp& warp, unsigned lane, Type type) const {
     TensorDescriptor::Coordinates origin{};
     for (std::size_t i = 0; i < coordinates.size(); ++i) origin[i] = warp.read<std::int32_t>(coordinates[i], lane);
     if (std::int64_t{origin[0]} * ptx::bytes_of(type) % 16 != 0) {
@@ -77,13 +86,29 @@ struct TensorOperand {
     }
     return origin;
   }
+
+  TensorDescriptor::Coordinates offsets(const Warp& warp, unsigned lane, const TensorDescriptor& descriptor,
+                                        const TensorDescriptor::Coordinates& origin) const {
+    TensorDescriptor::Coordinates offsets{};
+    for (unsigned i = 1; im2col && i < descriptor.last_dimension; ++i) {
+      if (const auto [first, last] = descriptor.base_range(i); origin[i] < first || origin[i] > last) {
+        warp.fault(FaultKind::out_of_bounds, lane,
+                   text("coordinate {} is {}, outside the map's corners at {} and {}", i, origin[i], first, last));
+      }
+      if (!stores) offsets[i] = warp.read<std::uint16_t>(filter_offsets[i - 1], lane);
+      if (offsets[i] >> descriptor.offset_bits() != 0) {
+        warp.fault(FaultKind::trap, lane,
+                   text("the im2col offset {} must be below {}", offsets[i], 1 << descriptor.offset_bits()));
+      }
+    }
+    return offsets;
+  }
 };
 
 struct TensorCopy {
   TensorOperand tensor;
   Address tile;
   Completion completion;
-  bool stores;
   std::optional<Reduction::Operation> operation;
 
   void operator()(Warp& warp) const {
@@ -92,10 +117,12 @@ struct TensorCopy {
       const TensorDescriptor map = tensor.descriptor(warp, lane);
       const Type type = map.type().value_or(Type::b8);
       AsyncCopy copy{event::Copy::Kind::tensor, Space::global, Space::shared};
-      map.list_pieces(tensor.origin(warp, lane, type, stores),
-                      resolve_in(Space::shared, warp, tile, lane, tile_alignment), stores, lane, copy.pieces);
+      const TensorDescriptor::Coordinates origin = tensor.origin(warp, lane, type);
+      map.list_pieces({origin, tensor.offsets(warp, lane, map, origin),
+                       resolve_in(Space::shared, warp, tile, lane, tile_alignment), tensor.stores, lane},
+                      copy.pieces);
       for (std::size_t i = 0; map.nan_fill != 0 && i < copy.fill.size(); ++i) copy.fill[i] = nan_fill[i % 2];
-      if (stores) reverse(copy);
+      if (tensor.stores) reverse(copy);
       if (operation) copy.reduction = {*operation, type, map.flushes_subnormals()};
       if (copy.reduction && !copy.reduction->is_defined()) {
         warp.fault(FaultKind::trap, lane, text("the operation is not defined for a tensor of .{}", ptx::name_of(type)));
@@ -112,8 +139,9 @@ struct TensorCopy {
   }
 };
 
-// cp.async.bulk.tensor.Nd.shared.global{.tile}.completion{.multicast::cluster} [tile], [map, {x}], [mbarrier]{, mask}
-// cp{.reduce}.async.bulk.tensor.Nd.global.shared{.op}{.tile}.bulk_group [map, {x}], [tile]
+// cp.async.bulk.tensor.Nd.shared.global{.mode}.completion{.multicast::cluster}
+//     [tile], [map, {x}], [mbarrier]{, {offsets}}{, mask}
+// cp{.reduce}.async.bulk.tensor.Nd.global.shared{.op}{.mode}.bulk_group [map, {x}], [tile]
 void decode_tensor_copy(Decoder& d, std::optional<Reduction::Operation> operation) {
   const auto spaces = take_copy_spaces(d);
   const bool stores = spaces.first == Address::Space::global;
@@ -122,18 +150,21 @@ void decode_tensor_copy(Decoder& d, std::optional<Reduction::Operation> operatio
   }
   Address tile;
   if (!stores) tile = d.address(spaces.first);
-  const TensorOperand tensor(d);
+  TensorOperand tensor(d, stores);
   if (stores) tile = d.address(spaces.second);
-  const Completion completion(d, spaces.first);
+  Completion completion(d, spaces.first);
+  tensor.take_filter_offsets(d);
+  completion.take_multicast(d);
   take_cache_hints(d);
-  d.emit(TensorCopy{tensor, tile, completion, stores, operation});
+  d.emit(TensorCopy{tensor, tile, completion, operation});
 }
 
-// cp.async.bulk.prefetch.tensor.Nd.L2.global{.tile}{.hint} [map, {x}]{, policy}
+// cp.async.bulk.prefetch.tensor.Nd.L2.global{.mode}{.hint} [map, {x}]{, {offsets}}{, policy}
 void decode_tensor_prefetch(Decoder& d) {
   d.require("L2");
   d.require("global");
-  const TensorOperand tensor(d);
+  TensorOperand tensor(d, /*stores=*/false);
+  tensor.take_filter_offsets(d);
   take_cache_hints(d);
   d.emit([=](Warp& warp) {
     for (const unsigned lane : LanesOf{warp.active}) tensor.descriptor(warp, lane);

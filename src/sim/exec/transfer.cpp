@@ -50,7 +50,10 @@ Completion::Completion(Decoder& d, Address::Space destination) {
   }
   d.require("mbarrier::complete_tx::bytes");
   mbarrier_ = d.address(destination);
-  if (d.flag("multicast::cluster")) multicast_ = d.source(Type::b16);
+}
+
+void Completion::take_multicast(Decoder& d) {
+  if (mbarrier_ && d.flag("multicast::cluster")) multicast_ = d.source(Type::b16);
 }
 
 bool Completion::deliver(Warp& warp, unsigned lane, AsyncCopy& copy) const {

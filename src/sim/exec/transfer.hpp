@@ -28,8 +28,10 @@ struct AsyncCopy {
 // How a bulk or tensor copy ends: on an mbarrier, perhaps in several blocks, or in a bulk group.
 class Completion {
  public:
-  // Takes its modifiers, and then the operands [mbarrier]{, mask}.
+  // Takes its modifiers, and then the operand [mbarrier].
   Completion(Decoder& d, Address::Space destination);
+  // Takes .multicast::cluster and its mask, if it is there.
+  void take_multicast(Decoder& d);
 
   // False if an mbarrier is not initialised: this lane and those after it will run the instruction again.
   bool deliver(Warp& warp, unsigned lane, AsyncCopy& copy) const;
