@@ -78,11 +78,17 @@ bool is_read_only(Space space) { return space == Space::constant || space == Spa
                   launch.describe(place.space, place.address), why));
 }
 
+[[noreturn]] void fault_misaligned(const Warp& warp, unsigned lane, Place place, unsigned alignment) {
+  const Launch& launch = warp.cluster().launch;
+  const bool starts_askew =
+      place.space == Space::global && launch.memory.region_near(place.address).address % alignment != 0;
+  warp.fault(FaultKind::misaligned, lane,
+             text("{} is not aligned to {} bytes{}", launch.describe(place.space, place.address), alignment,
+                  starts_askew ? ", and nor is the host array's start: pass a Buffer, which is aligned to 256" : ""));
+}
+
 void check_alignment(const Warp& warp, unsigned lane, Place place, unsigned alignment) {
-  if ((place.address & (alignment - 1)) == 0) return;
-  warp.fault(
-      FaultKind::misaligned, lane,
-      text("{} is not aligned to {} bytes", warp.cluster().launch.describe(place.space, place.address), alignment));
+  if ((place.address & (alignment - 1)) != 0) fault_misaligned(warp, lane, place, alignment);
 }
 
 }  // namespace

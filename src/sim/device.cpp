@@ -34,6 +34,11 @@ class SimKernel final : public detail::KernelImpl {
   const detail::KernelSignature& signature() const override { return signature_; }
 
   void launch(const Stream& stream, const LaunchConfig& config, std::span<const Argument> arguments) const override {
+    std::unique_lock lock(grid_workspace_mutex_, std::defer_lock);
+    if (void* workspace = executable_->grid_workspace.get()) {
+      lock.lock();
+      stream.device().impl().fill(workspace, 0, Executable::grid_workspace_bytes);
+    }
     Launch launch(*executable_, config, arguments, options_of(stream));
     announce_launch(launch, observer_of(stream));
     add_statistics(stream, run(launch, observer_of(stream)));
@@ -42,6 +47,7 @@ class SimKernel final : public detail::KernelImpl {
  private:
   std::shared_ptr<const Executable> executable_;
   detail::KernelSignature signature_;
+  mutable std::mutex grid_workspace_mutex_;
 };
 
 class SimModule final : public detail::ModuleImpl {

@@ -58,6 +58,10 @@ struct Executable {
   std::uint32_t shared_begin = 0, dynamic_shared_begin = 0;
   std::uint64_t static_stack_bytes = 0;  // of all frames together
   bool uses_stack = false;
+
+  // What the driver gives a cooperative launch for its grid barrier. Null unless the kernel asks for it.
+  static constexpr std::size_t grid_workspace_bytes = 8;
+  std::shared_ptr<void> grid_workspace;
 };
 
 }  // namespace stile::sim

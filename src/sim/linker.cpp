@@ -5,6 +5,7 @@
 #include "sim/dataflow.hpp"
 #include "sim/decoder.hpp"
 #include "sim/h100.hpp"
+#include "sim/memory.hpp"
 #include "sim/reconvergence.hpp"
 #include "stile/error.hpp"
 #include "support/text.hpp"
@@ -105,6 +106,12 @@ Register Linker::preset(SpecialRegister special, std::uint64_t value) {
 Register Linker::immediate(std::uint64_t bits) { return bits == 0 ? Register{} : preset(nullptr, bits); }
 
 std::optional<Register> Linker::special_register(std::string_view name) {
+  if (name == "%envreg1" || name == "%envreg2") {
+    std::shared_ptr<void>& workspace = executable_.grid_workspace;
+    if (!workspace) workspace = allocate_global(Executable::grid_workspace_bytes, "grid_barrier");
+    const auto address = reinterpret_cast<std::uintptr_t>(workspace.get());
+    return immediate(static_cast<std::uint32_t>(name == "%envreg1" ? address >> 32 : address));
+  }
   const std::optional<Special> special = find_special_register(name);
   if (!special) return std::nullopt;
   if (name.starts_with("%reserved_smem")) executable_.shared_begin = 0;  // cooperative groups keep scratch there

@@ -72,9 +72,6 @@ constexpr ScalarRegister scalar_registers[] = {
     {"%reserved_smem_offset_0", always<0>},
     {"%reserved_smem_offset_1", always<0>},
     {"%current_graph_exec", always<0>},
-    // The driver sets these two only for a cooperative launch.
-    {"%envreg1", always<0>},
-    {"%envreg2", always<0>},
 };
 
 void fill_thread_index(const Warp& warp, std::uint64_t axis, PerLane<std::uint32_t>& values) {

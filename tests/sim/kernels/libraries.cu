@@ -88,3 +88,14 @@ extern "C" __global__ void sorts_and_counts(int* keys, unsigned* bins) {
   Sort(sort).Sort(items, [](int a, int b) { return a < b; });
   for (int i = 0; i < 4; ++i) keys[4 * threadIdx.x + i] = items[i];
 }
+
+extern "C" __global__ void rotates_across_the_grid(int* values, int rounds, int leaver) {
+  const cg::grid_group grid = cg::this_grid();
+  if (blockIdx.x == leaver) return;
+  for (int round = 0; round < rounds; ++round) {
+    const int next = values[(grid.thread_rank() + blockDim.x) % grid.size()];
+    grid.sync();
+    values[grid.thread_rank()] = next;
+    grid.sync();
+  }
+}
