@@ -67,6 +67,15 @@ bool is_special_register(std::string_view name) {
   return numbered || lists(special_register_names, name);
 }
 
+bool Instruction::has(std::string_view modifier) const {
+  for (std::size_t dot = opcode.find('.'); dot != std::string::npos;) {
+    const std::size_t start = dot + 1;
+    dot = opcode.find('.', start);
+    if (opcode.compare(start, dot - start, modifier) == 0) return true;
+  }
+  return false;
+}
+
 std::vector<SourceLine> Program::source_of(const Instruction& instruction) const {
   if (!instruction.location) return {{name, instruction.line}};
   std::vector<SourceLine> chain;

@@ -75,6 +75,8 @@ struct Instruction {
 
   // What precedes the first dot: "ld".
   std::string_view name() const { return std::string_view(opcode).substr(0, opcode.find('.')); }
+  // Whether it has this modifier, which is named without the dot.
+  bool has(std::string_view modifier) const;
 };
 
 struct Label {

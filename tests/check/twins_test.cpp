@@ -29,7 +29,8 @@ std::string path_of(const std::string& file) { return source_path("tests/check/k
 
 std::vector<Twins> all_twins() {
   std::vector<Twins> all;
-  for (const std::string file : {"block.cu", "grid.cu", "copies.cu", "cluster.cu", "wgmma.cu"}) {
+  for (const std::string file :
+       {"block.cu", "grid.cu", "copies.cu", "cluster.cu", "wgmma.cu", "volatile.cu", "harmless.cu"}) {
     std::istringstream source(read_file(path_of(file)));
     std::string line, previous;
     for (int number = 1; std::getline(source, line); ++number, previous = line) {

@@ -46,3 +46,19 @@ def test_cub(device):
     run(device, "sorts_and_counts", keys, bins, block=128)
     assert keys.tolist() == expected.tolist()
     assert bins.tolist() == np.bincount(expected, minlength=64).tolist()
+
+
+def test_a_grid_barrier_works_even_after_a_launch_that_hung_in_it():
+    sim, values = stile.Device.sim(), np.arange(40 * 32, dtype=np.int32)
+    with pytest.raises(stile.DeviceError, match="deadlock"):
+        run(sim, "rotates_across_the_grid", values, 3, 7, grid=40, block=32)
+    with stile.check() as report:
+        run(sim, "rotates_across_the_grid", values, 3, -1, grid=40, block=32)
+    report.require_clean()
+    assert values.tolist() == np.roll(np.arange(40 * 32), -3 * 32).tolist()
+
+
+def test_a_sort_that_reads_past_its_last_key_is_clean():
+    with stile.check() as report:
+        run(stile.Device.sim(), "sorts_and_counts", random_integers(0, 64, 512), zeros(64), block=128)
+    report.require_clean()

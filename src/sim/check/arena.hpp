@@ -18,9 +18,10 @@ class Arena {
  public:
   T& operator[](std::uint32_t handle) const { return chunks_[handle / chunk_size][handle % chunk_size].object; }
 
-  std::uint32_t add(const T& object) {
+  template <class... Arguments>
+  std::uint32_t add(const Arguments&... arguments) {
     if (next_ / chunk_size == chunks_.size()) chunks_.emplace_back(new Slot[chunk_size]);
-    std::construct_at(&(*this)[next_], object);
+    std::construct_at(&(*this)[next_], arguments...);
     return next_++;
   }
 
@@ -45,7 +46,7 @@ class SparseArray {
     Entry* entry = &entry_for(index);
     if (entry->element == nullptr) {
       if (2 * ++size_ > table_.size()) grow(), entry = &entry_for(index);
-      *entry = {index, &elements_[elements_.add({})]};
+      *entry = {index, &elements_[elements_.add()]};
     }
     return *entry->element;
   }

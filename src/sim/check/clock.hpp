@@ -101,6 +101,7 @@ class GridClock {
 struct Foreign {
   GridClock seen;
   GridClock proxy_fenced;  // `seen`, as it was at the latest fence.proxy.async
+  GridClock glimpsed;      // what a classic atomic has read, with no fence since to empty the SM's cache
   bool operator==(const Foreign&) const = default;
 };
 
@@ -113,6 +114,7 @@ struct Knowledge {
     cluster.join(other.cluster);
     foreign.seen.join(other.foreign.seen);
     foreign.proxy_fenced.join(other.foreign.proxy_fenced);
+    if (!other.foreign.glimpsed.empty()) foreign.glimpsed.join(other.foreign.glimpsed);
   }
 };
 

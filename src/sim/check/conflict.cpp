@@ -19,4 +19,15 @@ std::optional<Conflict> find_conflict(const Touch& earlier, const Touch& later, 
   return std::nullopt;
 }
 
+Mask conflicting_readers(const Touch& earlier, const Touch& later, Mask unordered, Mask self_ordered) {
+  Mask readers = 0;
+  for (const unsigned byte : BytesOf{earlier.bytes & later.bytes}) {
+    for (const unsigned lane : LanesOf{earlier.lanes_at(byte) & unordered}) {
+      const Mask others = later.lanes_at(byte) & ~(self_ordered & 1U << lane);
+      if (others != 0) readers |= earlier.writes() ? others : 1U << lane;
+    }
+  }
+  return readers;
+}
+
 }  // namespace stile::sim::check

@@ -15,12 +15,17 @@ struct Actor {
 };
 
 struct Conflict {
-  enum class Lack : std::uint8_t { order, proxy_fence };
+  enum class Lack : std::uint8_t { order, proxy_fence, order_of_volatiles, atomicity };
 
   Lack lack = Lack::order;
   event::Space space = event::Space::shared;
   std::uint64_t address = 0;
   Actor earlier, later;  // as the simulator ran them
+
+  // Null if neither is one.
+  const Touch* plain_read() const {
+    return earlier.touch.is_plain_read() ? &earlier.touch : later.touch.is_plain_read() ? &later.touch : nullptr;
+  }
 };
 
 // Whether the two may not simply overlap. `apart` is the narrowest scope that holds both threads.
@@ -62,5 +67,7 @@ inline Mask lanes_before(const Touch& earlier, const Clock& clock) {
 // A byte that one of `unordered` lanes of `earlier` shares with a lane of `later`. Lanes in `self_ordered` do not
 // count against themselves. The address is that within the sector, and the clusters are left to the caller.
 std::optional<Conflict> find_conflict(const Touch& earlier, const Touch& later, Mask unordered, Mask self_ordered);
+// Of all such bytes, the lanes of the touch that only reads.
+Mask conflicting_readers(const Touch& earlier, const Touch& later, Mask unordered, Mask self_ordered);
 
 }  // namespace stile::sim::check

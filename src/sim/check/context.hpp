@@ -7,6 +7,15 @@
 
 namespace stile::sim::check {
 
+// Whether all the lanes take part, each at the element after its neighbour's.
+inline bool is_run_of_warp(const event::Access& access) {
+  if (access.by.mask != all_lanes) return false;
+  for (unsigned lane = 1; lane < warp_size; ++lane) {
+    if (access.address[lane] != access.address[lane - 1] + access.bytes) return false;
+  }
+  return true;
+}
+
 struct ClusterContext {
   const Geometry& geometry;
   std::uint32_t cluster;

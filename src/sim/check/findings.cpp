@@ -109,6 +109,13 @@ std::string Findings::remedy_of(const Conflict& conflict) const {
         "fence.proxy.async after its write, and before the barrier that leads to the {0}.",
         noun_of(later.touch));
   }
+  if (conflict.lack == Conflict::Lack::order_of_volatiles) {
+    return text("Nothing orders them, and `volatile` does not: {}; or use atomics.",
+                how_to_synchronize(earlier, later));
+  }
+  if (conflict.lack == Conflict::Lack::atomicity) {
+    return "Each reads it and writes it back, so one update is lost, `volatile` or not: use an atomic.";
+  }
   if (earlier.touch.operation == Operation::mbarrier_init && later.touch.operation == Operation::mbarrier_use) {
     return text("Nothing orders the use after the set-up: {}.", how_to_synchronize(earlier, later));
   }
@@ -134,7 +141,9 @@ void Findings::add(Conflict conflict, Conflict::Lack lack, Space space, std::uin
   if (earlier.touch.blank) excused_readers_.insert(earlier.touch.site);
   has_misused_mbarrier_ |= std::max(earlier.touch.operation, later.touch.operation) >= Operation::mbarrier_init;
   const FindingKind kind = is_async(earlier) || is_async(later) ? FindingKind::async_hazard : FindingKind::race;
-  record(Cause::conflict, kind, {earlier.touch.site, later.touch.site}, [&] {
+  const bool amid_atomics =
+      kind == FindingKind::race && conflict.plain_read() && (earlier.touch.strong || later.touch.strong);
+  record(amid_atomics ? Cause::read_amid_atomics : Cause::conflict, kind, {earlier.touch.site, later.touch.site}, [&] {
     return text("{} {}, and {} the same address. {}", deed_of(earlier),
                 place_of(space, conflict.address, later.cluster), deed_of(later), remedy_of(conflict));
   });
@@ -242,6 +251,7 @@ void Findings::absorb(Findings&& other) {
     if (seen_.insert(entry.key).second) entries_.push_back(std::move(entry));
   }
   excused_readers_.merge(other.excused_readers_);
+  guesses_.merge(other.guesses_);
   has_async_ |= other.has_async_;
   has_misused_mbarrier_ |= other.has_misused_mbarrier_;
 }
@@ -249,10 +259,11 @@ void Findings::absorb(Findings&& other) {
 void Findings::move_into(CheckReport& report) && {
   // A slipped phase mostly follows from a missing wait, and the conflict over the data says more.
   std::stable_partition(entries_.begin(), entries_.end(),
-                        [](const Entry& entry) { return std::get<Cause>(entry.key) == Cause::conflict; });
+                        [](const Entry& entry) { return std::get<Cause>(entry.key) <= Cause::read_amid_atomics; });
   for (auto& [key, finding] : entries_) {
-    const Cause cause = std::get<Cause>(key);
-    if (cause == Cause::blank_read && excused_readers_.contains(std::get<1>(key))) continue;
+    const auto [cause, site, other_site] = key;
+    if (cause == Cause::blank_read && excused_readers_.contains(site)) continue;
+    if (cause == Cause::read_amid_atomics && (guesses_.contains(site) || guesses_.contains(other_site))) continue;
     if (cause == Cause::phase && has_async_) finding.kind = FindingKind::async_hazard;
     if (finding.kind == FindingKind::deadlock && has_misused_mbarrier_) {
       report.notes.push_back("after the misuse of an mbarrier above, this schedule hung: " + finding.message);

@@ -32,13 +32,24 @@ class Findings {
   void add_fault(const event::Fault& fault, std::span<const SiteId> sites);
   // A slipped phase is an async hazard in a kernel that has asynchronous operations, and else a race.
   void note_async_operation() { has_async_ = true; }
+  // A plain read whose value a compare-and-swap goes on to verify, so that it may overlap atomics.
+  void note_guess(SiteId read) { guesses_.insert(read); }
 
   void absorb(Findings&& other);
   // What merely follows from another finding is left out, or becomes a note.
   void move_into(CheckReport& report) &&;
 
  private:
-  enum class Cause : std::uint8_t { conflict, blank_read, overrun, phase, lifetime, registers, fault };
+  enum class Cause : std::uint8_t {
+    conflict,
+    read_amid_atomics,
+    blank_read,
+    overrun,
+    phase,
+    lifetime,
+    registers,
+    fault
+  };
   using Key = std::tuple<Cause, SiteId, SiteId>;
 
   struct Entry {
@@ -64,6 +75,7 @@ class Findings {
   std::set<Key> seen_;
   // Sites whose reads found nothing written only because they ran ahead of a write, or left their array.
   std::set<SiteId> excused_readers_;
+  std::set<SiteId> guesses_;
   bool has_async_ = false;
   bool has_misused_mbarrier_ = false;
 };

@@ -81,11 +81,35 @@ void Footprints::extend(Visit& visit, event::Range range, bool needs_contents, s
 
 void Footprints::access(const event::Access& access, const InstructionFacts& facts, std::uint32_t serial) {
   using Kind = event::Access::Kind;
-  Visit visit{.space = access.space, .touch = context_.touch_of(access, facts.site)};
+  Visit visit{.space = access.space, .touch = context_.touch_of(access, facts.site), .swaps = facts.swaps};
   visit.touch.serial = serial;
   visit.touch.informed = (access.kind == Kind::load || access.kind == Kind::atomic) && facts.has_used_result();
-  const ByteMask needed = bytes_needed(access, facts);
-  for_each_share(access.by, visit, [&](Mask lanes) { access_lanes(access, lanes, needed, visit); });
+  visit.touch.volatile_data =
+      facts.is_volatile && access.space == event::Space::shared && (access.kind == Kind::store || facts.reads_data);
+  const ByteMask needed = bytes_needed(access, facts), whole = byte_run(0, access.bytes);
+  for_each_share(access.by, visit, [&](Mask lanes) {
+    const bool is_run = lanes == all_lanes && access.bytes < sector_bytes && needed == (needed ? whole : 0) &&
+                        (access.stored || !visit.touch.overwrites()) && is_run_of_warp(access);
+    is_run ? access_run(access, needed != 0, visit) : access_lanes(access, lanes, needed, visit);
+  });
+}
+
+// The usual access, which is cut up by sectors and not by lanes.
+void Footprints::access_run(const event::Access& access, bool needs_contents, Visit& visit) {
+  Touch& touch = visit.touch;
+  const unsigned shift = std::countr_zero(access.bytes);
+  for (unsigned lane = 0; lane < warp_size; flush(visit)) {
+    const unsigned offset = access.address[lane] % sector_bytes;
+    const unsigned count = std::min((sector_bytes - offset) >> shift, warp_size - lane);
+    visit.sector = access.address[lane] / sector_bytes;
+    touch.lanes = byte_run(lane, count);
+    touch.bytes = byte_run(offset, count << shift);
+    touch.lane_shift = count > 1 ? shift : Touch::together;
+    touch.lane_base = count > 1 ? (lane - (offset >> shift)) % warp_size : 0;
+    visit.needed = needs_contents ? touch.bytes : 0;
+    if (access.stored) std::memcpy(&visit.values[offset], access.stored + (lane << shift), count << shift);
+    lane += count;
+  }
 }
 
 void Footprints::access_lanes(const event::Access& access, Mask lanes, ByteMask needed_of_lane, Visit& visit) {

@@ -18,6 +18,7 @@ class Footprints {
   // Calls body(Mask) for each set of the lanes that know the same, with visit.knowledge set for it.
   template <class Body>
   void for_each_share(const event::Lanes& by, Visit& visit, const Body& body);
+  void access_run(const event::Access& access, bool needs_contents, Visit& visit);
   void access_lanes(const event::Access& access, Mask lanes, ByteMask needed_of_lane, Visit& visit);
   void copy_side(const event::Copy& copy, SiteId site, Operation operation);
   void use_mbarrier(const event::Lanes& by, std::uint64_t address, const Touch& touch);

@@ -24,7 +24,7 @@ void GridRaces::take(const Handover& from, std::uint64_t sector_index, std::span
         if ((earlier.bytes & later.bytes) && earlier.origin != from.cluster &&
             must_be_ordered(earlier, later, event::Scope::gpu) &&
             !(values && writes_alike(earlier, later, shadow_, sector, *values))) {
-          compare(from, earlier, later, sector_index, findings);
+          compare(from, earlier, later, sector_index, sector.stale, findings);
         }
         return true;
       });
@@ -34,10 +34,14 @@ void GridRaces::take(const Handover& from, std::uint64_t sector_index, std::span
     if (touch.overwrites()) overwrite(sector, touch, *values);
   }
   for (const Touch& touch : touches) keep(from, sector, touch);
+  if (sector.lists[0].bytes != 0) sector.cached = true;
+  if (sector.cached && !sector.stale) {
+    for (const Touch& touch : touches) sector.stale |= touch.writes();
+  }
 }
 
 void GridRaces::compare(const Handover& from, const Touch& earlier, const Touch& later, std::uint64_t sector_index,
-                        Findings& findings) {
+                        bool is_stale, Findings& findings) {
   const Foreign& view = from.views[later.origin];
   const auto report = [&](Mask ordered, Conflict::Lack lack) {
     auto conflict = find_conflict(earlier, later, earlier.lanes & ~ordered, 0);
@@ -49,7 +53,12 @@ void GridRaces::compare(const Handover& from, const Touch& earlier, const Touch&
   };
 
   const Clock* seen = view.seen.of(earlier.origin);
-  const Mask ordered = seen ? lanes_before(earlier, *seen) : 0;
+  Mask ordered = seen ? lanes_before(earlier, *seen) : 0;
+  // All that a fence after the atomic would add is to empty the cache.
+  if (const Clock* glimpsed = view.glimpsed.of(earlier.origin);
+      glimpsed && !later.uses_async_proxy() && (later.writes() || later.strong || !is_stale)) {
+    ordered |= lanes_before(earlier, *glimpsed);
+  }
   if ((earlier.lanes & ~ordered) && report(ordered, Conflict::Lack::order)) return;
   if (!seen || !needs_proxy_fence(earlier, later)) return;
   // The fence may be on either side of the hand-over.

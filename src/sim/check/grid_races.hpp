@@ -33,7 +33,7 @@ class GridRaces {
 
  private:
   void compare(const Handover& from, const Touch& earlier, const Touch& later, std::uint64_t sector_index,
-               Findings& findings);
+               bool is_stale, Findings& findings);
   void overwrite(Sector& sector, const Touch& touch, const SectorValues& values);
   void keep(const Handover& from, Sector& sector, Touch touch);
 

@@ -14,11 +14,7 @@ void MemoryCheck::enter(Visit& visit) {
 
   const ByteMask unwritten = visit.space == Space::shared ? visit.needed & ~sector.written : 0;
   touch.blank = unwritten != 0;
-  if (touch.blank) {
-    const unsigned byte = first_lane(unwritten);
-    context_.findings.add_blank_read({touch, context_.cluster, first_lane(touch.lanes_at(byte))},
-                                     visit.sector * sector_bytes + byte);
-  }
+  if (touch.blank) blanks_.read(touch, unwritten, visit.sector);
   const ByteMask strong_bytes =
       sector.lists[Sector::agreed].bytes | sector.lists[Sector::agreed | Sector::writing].bytes;
   if (!touch.strong) {
@@ -36,6 +32,8 @@ void MemoryCheck::enter(Visit& visit) {
       return true;
     });
   }
+  if (touch.volatile_data) compare_volatiles(visit, sector);
+  if (visit.swaps) note_guesses(visit, sector);
   if (touch.overwrites()) overwrite(visit, sector);
   if (touch.writes()) sector.written |= touch.bytes;
   keep(visit, sector);
@@ -83,7 +81,11 @@ void MemoryCheck::compare(const Visit& visit, const Touch& earlier, const Sector
     if (same_block && !must_be_ordered(earlier, later, Scope::block)) return false;
     if (writes_alike(earlier, later, shadow_of(visit.space), sector, visit.values)) return false;
     conflict->earlier.cluster = conflict->later.cluster = context_.cluster;
-    context_.findings.add(*conflict, lack, visit.space, visit.sector);
+    if (visit.space == Space::global && conflict->plain_read() && earlier.engine == later.engine) {
+      spare_reads_.hold(*conflict, conflicting_readers(earlier, later, unordered, self), visit.sector);
+    } else {
+      context_.findings.add(*conflict, lack, visit.space, visit.sector);
+    }
     return true;
   };
 
@@ -98,6 +100,31 @@ void MemoryCheck::compare(const Visit& visit, const Touch& earlier, const Sector
     const Mask unfenced = earlier.lanes & ~knowledge->cluster.known(earlier.topic.with(fence), earlier.time);
     if (unfenced != 0 && report(unfenced, 0, Conflict::Lack::proxy_fence)) return;
   }
+}
+
+// The plain reads with which the lanes of a compare-and-swap have just guessed what it would find.
+void MemoryCheck::note_guesses(const Visit& visit, const Sector& sector) {
+  const Touch& swap = visit.touch;
+  shadow_of(visit.space).scan(sector.lists[0], [&](const Touch& read) {
+    const bool is_guess = read.is_plain_read() && read.warp == swap.warp && read.time == swap.time &&
+                          (read.bytes & swap.bytes) &&
+                          (read.lanes_at(first_lane(read.bytes & swap.bytes)) & swap.lanes);
+    if (is_guess) context_.findings.note_guess(read.site);
+    return true;
+  });
+}
+
+// Two volatile writes are no finding: either may win.
+void MemoryCheck::compare_volatiles(const Visit& visit, const Sector& sector) {
+  const Touch& touch = visit.touch;
+  const TouchList& list = sector.lists[list_of(touch) ^ Sector::writing];
+  if (!(list.bytes & touch.bytes)) return;
+  shared_.scan(list, [&](const Touch& earlier) {
+    if (earlier.volatile_data && (earlier.bytes & touch.bytes)) {
+      volatiles_.compare(earlier, touch, visit.knowledge.front()->cluster, visit.sector);
+    }
+    return true;
+  });
 }
 
 // Whatever conflicts with an older touch of these bytes now conflicts with this write too.
@@ -153,7 +180,7 @@ unsigned MemoryCheck::list_of(const Touch& touch) const {
 }
 
 std::uint32_t MemoryCheck::view_of(const Foreign& foreign) {
-  if (foreign.seen.empty()) return 0;
+  if (foreign.seen.empty() && foreign.glimpsed.empty()) return 0;
   const auto recent = views_.end() - std::min<std::ptrdiff_t>(views_.size(), warp_size);
   const auto found = std::find(recent, views_.end(), foreign);
   if (found != views_.end()) return found - views_.begin();

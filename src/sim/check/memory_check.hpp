@@ -1,11 +1,14 @@
-// Races, async hazards and uninitialised reads among one cluster's accesses to shared and global memory.
+// Races and async hazards among one cluster's accesses to shared and global memory.
 #pragma once
 
 #include <span>
 #include <vector>
 
+#include "sim/check/blank_check.hpp"
 #include "sim/check/context.hpp"
 #include "sim/check/grid_races.hpp"
+#include "sim/check/spare_reads.hpp"
+#include "sim/check/volatile_check.hpp"
 
 namespace stile::sim::check {
 
@@ -17,12 +20,15 @@ struct Visit {
   // What its lanes know. Each warp of a wgmma must know enough by itself.
   std::span<const Knowledge* const> knowledge = {};
   ByteMask needed = 0;  // the bytes of shared memory that must have been written
+  bool swaps = false;   // it is a compare-and-swap
   SectorValues values = {};
 };
 
 class MemoryCheck {
  public:
-  explicit MemoryCheck(const ClusterContext& context) : context_(context), views_(1) {}
+  MemoryCheck(const ClusterContext& context, const VolatileCheck& volatiles, BlankCheck& blanks,
+              SpareReads& spare_reads)
+      : context_(context), volatiles_(volatiles), blanks_(blanks), spare_reads_(spare_reads), views_(1) {}
 
   // Compares the touch with earlier ones, and keeps it for later ones.
   void enter(Visit& visit);
@@ -38,6 +44,8 @@ class MemoryCheck {
   Mask self_ordered(const Touch& earlier, const Touch& later) const;
   bool comes_before(const Touch& earlier, const Visit& visit) const;
   void compare(const Visit& visit, const Touch& earlier, const Sector& sector);
+  void note_guesses(const Visit& visit, const Sector& sector);
+  void compare_volatiles(const Visit& visit, const Sector& sector);
   void overwrite(const Visit& visit, Sector& sector);
   void keep(const Visit& visit, Sector& sector);
 
@@ -46,6 +54,9 @@ class MemoryCheck {
   Shadow& shadow_of(event::Space space) { return space == event::Space::shared ? shared_ : global_; }
 
   const ClusterContext& context_;
+  const VolatileCheck& volatiles_;
+  BlankCheck& blanks_;
+  SpareReads& spare_reads_;
   Shadow shared_, global_;
   // Since the last hand-over: the global sectors touched, and what their threads knew of other clusters.
   std::vector<std::uint64_t> fresh_sectors_;

@@ -46,7 +46,10 @@ class ClusterCheck final : public ClusterObserver {
         findings_(launch.view, launch.geometry, launch.sites),
         context_{launch.geometry, cluster, ordering_, findings_},
         shared_signals_(launch.geometry),
-        memory_(context_),
+        volatiles_(context_),
+        blanks_(context_),
+        spare_reads_(context_, launch.sites),
+        memory_(context_, volatiles_, blanks_, spare_reads_),
         footprints_(context_, memory_),
         phases_(context_),
         lifetimes_(context_),
@@ -55,7 +58,12 @@ class ClusterCheck final : public ClusterObserver {
 
   void instruction(const Lanes& by, const Warp& warp) override {
     ordering_.step(by.warp);
-    if (registers_.watches(by.warp)) registers_.instruction(by, *warp.instruction);
+    blanks_.note_running(warp);
+    if (has_run_wgmma_ || blanks_.has_blanks()) follow_registers(by, warp);
+  }
+
+  void guard(const Lanes& at, const Warp& warp) override {
+    if (blanks_.has_blanks()) blanks_.guard(at, warp);
   }
 
   void access(const event::Access& access) override {
@@ -67,16 +75,12 @@ class ClusterCheck final : public ClusterObserver {
     if (access.matrix) ordering_.sync_lanes(whole_warp);
     check_array(context_, access, seen.facts);
     lifetimes_.access(access, seen.facts.site);
-    footprints_.access(access, seen.facts, next_serial(access));
-    if (access.kind == event::Access::Kind::load) ordering_.note_read(access.by.warp);
-    if (access.order == event::Order::weak) return;
-
-    if (access.space == event::Space::shared) {
-      seen.reads_strongly |= access.kind == event::Access::Kind::load;
-      shared_signals_.apply(access, context_.cluster, ordering_);
-    } else if (launch_.signals.apply(access, context_.cluster, ordering_) || memory_.is_cluttered()) {
-      memory_.hand_over(launch_.races, false);
+    if (access.kind == event::Access::Kind::load) {
+      ordering_.note_read(access.by.warp);
+    } else if (access.space == event::Space::global) {
+      spare_reads_.note_global_write(access.by);
     }
+    access.order == event::Order::weak ? footprints_.access(access, seen.facts, 0) : strong_access(access, seen);
   }
 
   void copy(const event::Copy& copy) override {
@@ -93,6 +97,7 @@ class ClusterCheck final : public ClusterObserver {
   void wgmma(const event::Wgmma& wgmma) override {
     const SiteId site = see(wgmma.by).facts.site;
     findings_.note_async_operation();
+    has_run_wgmma_ = true;
     ordering_.issue_wgmma(wgmma.by.warp);
     footprints_.wgmma(wgmma, site);
     registers_.wgmma(wgmma, site);
@@ -152,13 +157,12 @@ class ClusterCheck final : public ClusterObserver {
 
   void retire() override {
     if (running_threads_ == 0) lifetimes_.finish();
+    spare_reads_.finish(running_threads_ == 0);
     memory_.hand_over(launch_.races, true);
     launch_.findings.absorb(std::move(findings_));
     for (const auto& [instruction, seen] : seen_) {
       launch_.traffic[seen.facts.site] += seen.traffic;
-      if (seen.reads_strongly && instruction->opcode.find(".volatile") != std::string::npos) {
-        launch_.volatile_reads.insert(launch_.sites[seen.facts.site].where);
-      }
+      if (seen.reads_volatile) launch_.volatile_reads.insert(launch_.sites[seen.facts.site].where);
     }
   }
 
@@ -166,7 +170,7 @@ class ClusterCheck final : public ClusterObserver {
   struct Seen {
     InstructionFacts facts;
     Traffic traffic;
-    bool reads_strongly = false;  // from shared memory
+    bool reads_volatile = false;  // from shared memory
   };
 
   Seen& see(const Lanes& by) {
@@ -175,9 +179,24 @@ class ClusterCheck final : public ClusterObserver {
     return entry->second;
   }
 
-  std::uint32_t next_serial(const event::Access& access) {
-    if (access.order == event::Order::weak) return 0;
-    return access.space == event::Space::shared ? ++strong_shared_accesses_ : ++launch_.strong_global_accesses;
+  // Out of line, so that `instruction` needs no stack frame.
+  [[gnu::noinline]] void follow_registers(const Lanes& by, const Warp& warp) {
+    if (registers_.watches(by.warp)) registers_.instruction(by, *warp.instruction);
+    if (blanks_.has_blanks()) blanks_.instruction(by, warp);
+  }
+
+  void strong_access(const event::Access& access, Seen& seen) {
+    const bool is_shared = access.space == event::Space::shared;
+    const std::uint32_t serial = is_shared ? ++strong_shared_accesses_ : ++launch_.strong_global_accesses;
+    event::Access needed = access;
+    needed.by.mask = volatiles_.access(access, seen.facts, strong_shared_accesses_);
+    footprints_.access(needed, seen.facts, serial);
+    if (is_shared) {
+      seen.reads_volatile |= seen.facts.is_volatile && access.kind == event::Access::Kind::load;
+      shared_signals_.apply(access, seen.facts, context_.cluster, ordering_);
+    } else if (launch_.signals.apply(access, seen.facts, context_.cluster, ordering_) || memory_.is_cluttered()) {
+      memory_.hand_over(launch_.races, false);
+    }
   }
 
   LaunchState& launch_;
@@ -185,6 +204,9 @@ class ClusterCheck final : public ClusterObserver {
   Findings findings_;
   const ClusterContext context_;
   Signals shared_signals_;
+  VolatileCheck volatiles_;
+  BlankCheck blanks_;
+  SpareReads spare_reads_;
   MemoryCheck memory_;
   Footprints footprints_;
   PhaseCheck phases_;
@@ -192,6 +214,7 @@ class ClusterCheck final : public ClusterObserver {
   RegisterCheck registers_;
   std::unordered_map<const ptx::Instruction*, Seen> seen_;
   unsigned running_threads_;
+  bool has_run_wgmma_ = false;
   std::uint32_t strong_shared_accesses_ = 0;
 };
 
@@ -229,8 +252,8 @@ class LaunchCheck final : public LaunchObserver {
     }
     if (!state_.volatile_reads.empty()) {
       report.notes.push_back(text(
-          "{} reads shared memory through a volatile pointer, as at {}. Volatile accesses never race with each other, "
-          "so a missing barrier between them is not found: unless it is a flag, check it without `volatile`.",
+          "{} reads shared memory through a volatile pointer, as at {}. A warp's lanes are taken to run in lockstep "
+          "there, and a value that decides a branch or an address to be a flag. For a full check, take `volatile` out.",
           kernel, chain_text(*state_.volatile_reads.begin(), " in ")));
     }
     deliver_(std::move(report));

@@ -66,6 +66,7 @@ class Ordering {
   std::shared_ptr<const Knowledge> released(const event::Lanes& by, event::Order order, event::Scope scope);
   // A strong read learns `knowledge` at once if it acquires, else at the next fence of at least `scope`.
   void receive(const event::Lanes& by, event::Order order, event::Scope scope, const Knowledge& knowledge);
+  void learn(const event::Lanes& by, const Knowledge& knowledge);
 
  private:
   static constexpr unsigned scopes = 3;  // one simulated card makes the system scope that of the GPU
@@ -121,7 +122,6 @@ class Ordering {
   void offer(const event::Lanes& by, Knowledge& to);
   void offer_execution(const event::Lanes& by, Knowledge& to);
   void arrive(const event::Lanes& by, event::Order order, Knowledge& at);
-  void learn(const event::Lanes& by, const Knowledge& knowledge);
   void learn(unsigned warp, Mask lanes, Clock::Entry entry);
   void pool_knowledge(const event::Lanes& by);
   void memory_fence(const event::Fence& fence);

@@ -5,22 +5,12 @@
 #include <span>
 #include <utility>
 
+#include "sim/check/operands.hpp"
+
 namespace stile::sim::check {
 namespace {
 
 using OperandKind = ptx::Operand::Kind;
-
-// Nothing in brackets counts: an instruction neither writes those registers nor gives their values.
-template <class Visit>
-void for_each_register(const ptx::Operand& operand, const Visit& visit) {
-  if (operand.kind == OperandKind::reg) visit(operand.value);
-  if (operand.kind == OperandKind::address) return;
-  for (const ptx::Operand& element : operand.elements) for_each_register(element, visit);
-}
-
-std::span<const ptx::Operand> sources_of(const ptx::Instruction& instruction) {
-  return std::span(instruction.operands).subspan(instruction.operands.empty() ? 0 : 1);
-}
 
 // Calls update(instruction, register) for each register written, and again for the readers of one that it has changed.
 // A first operand is taken for a result, which can only lose an origin.

@@ -55,11 +55,13 @@ struct Touch {
   unsigned lane_base : 5 = 0;
   // A strong read whose result is used, or a weak access that comes after one of the same bytes.
   bool informed : 1 = false;
-  bool blank : 1 = false;   // it read bytes that nothing had written
-  bool fresh : 1 = false;   // it has not been compared with other clusters' accesses
-  bool merged : 1 = false;  // it stands for several threads, to save memory
+  bool blank : 1 = false;          // it read bytes that nothing had written
+  bool fresh : 1 = false;          // it has not been compared with other clusters' accesses
+  bool merged : 1 = false;         // it stands for several threads, to save memory
+  bool volatile_data : 1 = false;  // in shared memory, a volatile store, or a volatile load that is no flag's
 
   bool writes() const { return operation != Operation::read; }
+  bool is_plain_read() const { return !writes() && !strong && engine == Engine::thread; }
   bool overwrites() const { return writes() && !strong; }
   bool uses_async_proxy() const { return engine >= Engine::bulk; }
   Mask lanes_at(unsigned byte) const {
@@ -86,9 +88,12 @@ struct Sector {
 
   std::array<TouchList, 4> lists;
   ByteMask written = 0;
-  std::uint32_t values : 31 = 0;  // of the weak writes, as the Shadow's handle
+  std::uint32_t values : 29 = 0;  // of the weak writes, as the Shadow's handle
   bool has_fresh : 1 = false;
+  // Between clusters: a weak read may have left it in some SM's cache, and a write may have outdated that copy.
+  bool cached : 1 = false, stale : 1 = false;
 };
+
 class Shadow {
  public:
   // `index` is an address divided by sector_bytes. The sector stays where it is.

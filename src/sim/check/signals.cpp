@@ -1,14 +1,17 @@
 #include "sim/check/signals.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace stile::sim::check {
 
 using event::Scope;
 using Kind = event::Access::Kind;
 
-bool Signals::apply(const event::Access& access, std::uint32_t cluster, Ordering& ordering) {
-  if ((access.kind == Kind::load || access.kind == Kind::atomic) && !pages_.empty()) acquire(access, cluster, ordering);
+bool Signals::apply(const event::Access& access, const InstructionFacts& facts, std::uint32_t cluster,
+                    Ordering& ordering) {
+  if ((access.kind == Kind::load || access.kind == Kind::atomic) && !pages_.empty())
+    acquire(access, facts, cluster, ordering);
   if (access.kind == Kind::load) return false;
 
   Sequence own = released_by(access, cluster, ordering);
@@ -19,8 +22,11 @@ bool Signals::apply(const event::Access& access, std::uint32_t cluster, Ordering
 
   const SequencePointer alone = has_release ? std::make_shared<const Sequence>(std::move(own)) : nullptr;
   SequencePointer before, after;  // neighbouring lanes mostly find the same sequence
+  bool lanes_meet = false;
+  const SequencePointer* previous = nullptr;
   for (const unsigned lane : LanesOf{access.by.mask}) {
     SequencePointer* slot = slot_of(access.address[lane], has_release);
+    lanes_meet |= slot && std::exchange(previous, slot) == slot;
     if (!slot || (after && *slot == after)) continue;
     if (!continues || !*slot) {
       *slot = alone;
@@ -29,10 +35,13 @@ bool Signals::apply(const event::Access& access, std::uint32_t cluster, Ordering
     if (*slot != before) after = extended(*(before = *slot), *alone);
     *slot = after;
   }
+  // Lanes take turns at one address, so the last has read what the others released.
+  if (lanes_meet && access.kind == Kind::atomic && facts.has_used_result()) acquire(access, facts, cluster, ordering);
   return is_wide;
 }
 
-void Signals::acquire(const event::Access& access, std::uint32_t cluster, Ordering& ordering) {
+void Signals::acquire(const event::Access& access, const InstructionFacts& facts, std::uint32_t cluster,
+                      Ordering& ordering) {
   const unsigned rank = geometry_.rank_of_warp(access.by.warp);
   GridClock wide;
   const Sequence* previous = nullptr;
@@ -48,8 +57,9 @@ void Signals::acquire(const event::Access& access, std::uint32_t cluster, Orderi
     }
   }
   if (const Clock* own = wide.of(cluster)) ordering.receive(access.by, access.order, Scope::block, {*own, {}});
-  if (!wide.empty() && access.scope >= Scope::gpu)
-    ordering.receive(access.by, access.order, Scope::gpu, {{}, {wide, {}}});
+  if (wide.empty() || access.scope < Scope::gpu) return;
+  ordering.receive(access.by, access.order, Scope::gpu, {{}, {wide, {}, {}}});
+  if (facts.is_classic_atomic && facts.has_used_result()) ordering.learn(access.by, {{}, {{}, {}, wide}});
 }
 
 Signals::Sequence Signals::released_by(const event::Access& access, std::uint32_t cluster, Ordering& ordering) const {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "sim/check/ordering.hpp"
+#include "sim/check/sites.hpp"
 
 namespace stile::sim::check {
 
@@ -18,7 +19,7 @@ class Signals {
   explicit Signals(const Geometry& geometry) : geometry_(geometry) {}
 
   // For an access that is not weak. True if it has shown some of the cluster's past to other clusters.
-  bool apply(const event::Access& access, std::uint32_t cluster, Ordering& ordering);
+  bool apply(const event::Access& access, const InstructionFacts& facts, std::uint32_t cluster, Ordering& ordering);
 
  private:
   // A release that does not reach beyond its cluster.
@@ -37,7 +38,7 @@ class Signals {
   using SequencePointer = std::shared_ptr<const Sequence>;
   static constexpr std::uint64_t word_bytes = 4, page_words = 32;
 
-  void acquire(const event::Access& access, std::uint32_t cluster, Ordering& ordering);
+  void acquire(const event::Access& access, const InstructionFacts& facts, std::uint32_t cluster, Ordering& ordering);
   Sequence released_by(const event::Access& access, std::uint32_t cluster, Ordering& ordering) const;
   static SequencePointer extended(const Sequence& sequence, const Sequence& by);
   // Null if there is none and `create` is false.

@@ -10,6 +10,13 @@ namespace stile::sim {
 
 enum class Shuffle : std::uint8_t { up, down, butterfly, index };
 
+inline Shuffle shuffle_of(const ptx::Instruction& shfl) {
+  return shfl.has("up")     ? Shuffle::up
+         : shfl.has("down") ? Shuffle::down
+         : shfl.has("bfly") ? Shuffle::butterfly
+                            : Shuffle::index;
+}
+
 // The lane to read, and whether it was in range. `limits` holds the clamp in bits 0-4 and the segment mask in 8-12.
 inline std::pair<unsigned, bool> shuffle_source(Shuffle mode, int lane, std::uint32_t operand, std::uint32_t limits) {
   const int b = operand % warp_size, segment = (limits >> 8) % warp_size;

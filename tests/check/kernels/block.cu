@@ -270,3 +270,15 @@ KERNEL(pointers_move_between_arrays) {
   asm("sub.u32 %0, %1, %2;" : "=r"(distance) : "r"(address(second)), "r"(address(first)));
   results(data)[tid] = chosen[tid] + first[static_cast<int>(distance) / 4 + tid];
 }
+
+// race: grid 1, block 32
+KERNEL(last_lane_to_count_reads_for_all) {
+  __shared__ int slots[32], count;
+  if (tid == 0) count = 0;
+  __syncwarp();
+  slots[tid] = data[tid];  // here
+  int ticket;
+  if (BROKEN) PTX("atom.acquire.cta.add.s32 %0, [%1], 1;" : "=r"(ticket) : "l"(&count));
+  if (!BROKEN) PTX("atom.acq_rel.cta.add.s32 %0, [%1], 1;" : "=r"(ticket) : "l"(&count));
+  if (ticket == 31) results(data)[0] = slots[data[3]];  // here
+}

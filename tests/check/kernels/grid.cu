@@ -102,6 +102,44 @@ KERNEL(last_block_sums_and_resets) {
   if (tid == 0) data[0] = 0;
 }
 
+// race: grid 20, block 64
+KERNEL(last_block_needs_no_second_fence) {
+  __shared__ bool is_last;
+  if (tid == 0) {
+    data[4096 + bid] = bid;  // here
+    if (!BROKEN) __threadfence();
+    is_last = atomicAdd(data, 1) == gridDim.x - 1;
+  }
+  __syncthreads();
+  if (is_last && tid < gridDim.x) results(data)[tid] = data[4096 + tid];  // here
+}
+
+// race: grid 6, block 32
+KERNEL(lock_with_no_fence_reads_a_stale_cache) {
+  if (tid != 0) return;
+  while (atomicCAS(data, 0, 1) != 0) {
+  }
+  if (!BROKEN) __threadfence();
+  data[100] += 1;  // here
+  __threadfence();
+  atomicExch(data, 0);
+}
+
+// race: grid 2, block 32
+KERNEL(an_atomic_that_says_relaxed_acquires_nothing) {
+  if (tid != 0) return;
+  if (bid == 0) {
+    data[100] = 5;  // here
+    store_release(data, 1);
+    return;
+  }
+  for (int flag = 0; flag == 0;) {
+    if (BROKEN) PTX("atom.relaxed.gpu.or.b32 %0, [%1], 0;" : "=r"(flag) : "l"(data));
+    if (!BROKEN) flag = atomicOr(data, 0);
+  }
+  results(data)[0] = data[100];  // here
+}
+
 // race: grid 4, block 32
 KERNEL(only_the_last_ticket_resets) {
   if (tid != 0) return;
