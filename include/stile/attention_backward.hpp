@@ -15,8 +15,8 @@ struct AttentionGradients {
 };
 
 // Takes the arguments of a finished call of attention(), whose options must have had an `lse`. A score change must also
-// define `score_slope`, its derivative by x, with the parameters of `score`. The last bits of gradients.q differ from
-// run to run unless the context is deterministic.
+// define `score_slope`, its derivative by x, with the parameters of `score`. The last bits of gradients.q may differ
+// from run to run unless the context is deterministic.
 void attention_backward(const TensorView& q, const TensorView& k, const TensorView& v, const TensorView& out,
                         const AttentionGradients& gradients, const AttentionOptions& options,
                         const Context& context = {});

@@ -1,6 +1,8 @@
 """The backward pass alone, from a float64 forward pass. On the simulator it runs under the checker."""
 
 import contextlib
+import dataclasses
+import math
 import os
 import random
 
@@ -13,6 +15,7 @@ torch = pytest.importorskip("torch")
 from gradient_cases import Problem, Tensors  # noqa: E402
 
 FULL = os.environ.get("STILE_TEST_FULL") == "1"
+FEW_QUERIES = 256
 CAUSAL = {"causal": True}
 WAVY = stile.ScoreChange(
     """
@@ -40,10 +43,7 @@ PROBLEMS = {
     "wide": Problem(70, 70, 192),
     "large-scores": Problem(70, 140, magnitude=8),
     "one-hot-weights": Problem(70, 140, magnitude=30),
-    "no-queries": Problem(0, 5),
     "no-keys": Problem(5, 0),
-    "no-heads": Problem(5, 5, heads=0),
-    "packed-no-queries": Problem([0, 0], [5, 3]),
     "packed-no-keys": Problem([5, 3], [0, 0]),
     "packed-s10": Problem([0, 1, 0, 1], [0, 3, 0, 5], heads=9, kv_heads=3, options=CAUSAL),
     "packed-margins": Problem([70, 0, 140, 9], [30, 5, 150, 0], 128, margin=3, through_lse=True),
@@ -73,6 +73,30 @@ def checked(place):
     report.require_clean()
 
 
+@pytest.fixture(params=["hopper", "portable"])
+def backend(request):
+    with stile.Context(backends=[request.param]):
+        yield request.param
+
+
+def count_queries(problem):
+    packed = isinstance(problem.queries, list)
+    return problem.heads * (sum(problem.queries) if packed else problem.queries * problem.batch)
+
+
+def enlarged(problem):
+    """With heads enough for a backend's fast kernels."""
+    times = math.ceil((FEW_QUERIES + 1) / count_queries(problem))
+    return dataclasses.replace(problem, heads=times * problem.heads, kv_heads=times * problem.kv_heads)
+
+
+def launches(problem):
+    tensors = Tensors(problem, "cpu")
+    with stile.dry_run() as plan:
+        tensors.backward(tensors.q, tensors.q[..., 0])
+    return plan.launches
+
+
 def require_accurate(problem, place, seed=0):
     tensors = Tensors(problem, place, seed)
     results, exact = tensors.exact()
@@ -81,17 +105,37 @@ def require_accurate(problem, place, seed=0):
     tensors.require_accurate(gradients, exact)
 
 
+def test_few_queries_in_all_take_the_precise_kernels(backend):
+    few = Problem(FEW_QUERIES // 8, 1000, heads=4, batch=2)
+    assert all(".precise = true" in launch.source for launch in launches(few))
+    sources = "".join(launch.source for launch in launches(enlarged(few)))
+    assert ".precise = true" not in sources and ("hopper_attention_backward" in sources) == (backend == "hopper")
+
+
 @pytest.mark.parametrize("name", PROBLEMS)
-def test_error_is_at_most_twice_pytorchs(place, name):
+def test_error_is_at_most_twice_pytorchs(place, backend, name):
+    require_accurate(enlarged(PROBLEMS[name]), place)
+
+
+@pytest.mark.parametrize("name", [name for name in PROBLEMS if count_queries(PROBLEMS[name]) <= FEW_QUERIES])
+def test_with_few_queries_too(place, name):
+    if place == "cpu" and not FULL and (PROBLEMS[name].dim > 64 or PROBLEMS[name].mask):
+        pytest.skip("STILE_TEST_FULL=1 compiles these too")
     require_accurate(PROBLEMS[name], place)
+
+
+@pytest.mark.parametrize("problem", [Problem(0, 5), Problem(5, 5, heads=0), Problem([0, 0], [5, 3])])
+def test_keys_with_no_queries_get_zeros(place, backend, problem):
+    require_accurate(problem, place)
 
 
 @pytest.mark.parametrize(
     ("magnitude", "dim", "options"),
     [(1e4, 64, {}), (1e5, 128, CAUSAL), (1e15, 128, CAUSAL), (1e5, 64, {"scale": -0.3})],
 )
-def test_huge_scores(place, magnitude, dim, options):
-    tensors = Tensors(Problem(40, 70, dim, options=options, magnitude=magnitude), place)
+@pytest.mark.parametrize("heads", [1, 7])
+def test_huge_scores(place, magnitude, dim, options, heads):
+    tensors = Tensors(Problem(40, 70, dim, heads, options=options, magnitude=magnitude), place)
     tensors.q[:, :, ::3] /= magnitude**2  # ordinary queries share the tile
     results = stile.attention(tensors.q, tensors.k, tensors.v, return_lse=True, **options)
     with checked(place):
@@ -99,12 +143,31 @@ def test_huge_scores(place, magnitude, dim, options):
     tensors.require_accurate(gradients, tensors.exact()[1])
 
 
+@pytest.mark.parametrize("magnitude", [1, 3])
 @pytest.mark.parametrize("queries", [1, 2, [1, 0, 1]])
-def test_the_rounding_of_out_does_not_show_with_few_queries(place, queries):
-    """Where one key dominates, it would put a quarter of these past the bound."""
-    problem = Problem(queries, [2, 5, 3] if isinstance(queries, list) else 2, magnitude=3)
+def test_few_queries_have_little_more_error_than_the_last_rounding(place, queries, magnitude):
+    """The rounding of `out`, or of the weights, would put most of these past that."""
+    problem = Problem(queries, [2, 5, 3] if isinstance(queries, list) else 4, magnitude=magnitude)
     for seed in range(8):
-        require_accurate(problem, place, seed)
+        tensors = Tensors(problem, place, seed)
+        results, exact = tensors.exact()
+        for ours, right in zip(tensors.backward(*results), exact, strict=True):
+            assert (ours - right).abs().max() <= 1.05 * (right.to(ours.dtype) - right).abs().max() + 1e-5
+
+
+@pytest.mark.parametrize("queries", [3, FEW_QUERIES + 1])
+def test_calls_on_parts_of_the_keys_add_up(place, backend, queries):
+    """As in ring attention, where `out` and `lse` are those of all the keys."""
+    tensors = Tensors(Problem(queries, 12), place)
+    (out, lse), exact = tensors.exact()
+    parts = [
+        stile.attention_backward(tensors.q, k, v, out.to(k.dtype), lse.float(), tensors.grad_out)
+        for k, v in zip(tensors.k.chunk(2, 2), tensors.v.chunk(2, 2), strict=True)
+    ]
+    grad_q, grad_k, grad_v = zip(*parts, strict=True)
+    tensors.require_accurate(
+        (grad_q[0].float().add(grad_q[1]).to(grad_q[0]), torch.cat(grad_k, 2), torch.cat(grad_v, 2)), exact
+    )
 
 
 def random_problem(seed, longest):
@@ -135,14 +198,14 @@ def random_problem(seed, longest):
 
 
 @pytest.mark.parametrize("seed", range(32))
-def test_random_problems(place, seed):
+def test_random_problems(place, backend, seed):
     if place == "cpu" and not (FULL and seed < 20):
         pytest.skip("STILE_TEST_FULL=1 runs the first 20 on the simulator")
     require_accurate(random_problem(seed, 200 if place == "cpu" else 2000), place, seed)
 
 
-def test_any_strides_and_alignment(place):
-    tensors = Tensors(Problem(40, 70, 24, heads=2), place)
+def test_any_strides_and_alignment(place, backend):
+    tensors = Tensors(Problem(40, 70, 24, heads=7), place)
     (out, lse), _ = tensors.exact()
     wanted = tensors.backward(out, lse)
 
@@ -159,8 +222,8 @@ def test_any_strides_and_alignment(place):
     assert all(storage[0] == storage[-1] == 7 for storage in storages)
 
 
-def test_a_sequence_never_sees_its_neighbours_nans(place):
-    tensors = Tensors(Problem([20, 30, 10], [20, 30, 10]), place)
+def test_a_sequence_never_sees_its_neighbours_nans(place, backend):
+    tensors = Tensors(enlarged(Problem([20, 30, 10], [20, 30, 10])), place)
     (out, lse), _ = tensors.exact()
     wanted = tensors.backward(out, lse)
     for x in (tensors.q, tensors.k, tensors.v, tensors.grad_out, out, lse):
@@ -170,8 +233,8 @@ def test_a_sequence_never_sees_its_neighbours_nans(place):
 
 
 @pytest.mark.parametrize("offsets", [[-5, 10**9, 3, 200], [300, 0, 300, 0], [140, 270, 130, 300]])
-def test_bad_offsets_stay_inside_the_tensors_and_end(offsets):
-    tensors = Tensors(Problem([20, 20, 30], [100, 100, 100], 128, deterministic=True), "cpu")
+def test_bad_offsets_stay_inside_the_tensors_and_end(backend, offsets):
+    tensors = Tensors(Problem([20, 20, 30], [100, 100, 100], 128, heads=4, deterministic=True), "cpu")
     (out, lse), _ = tensors.exact()
     tensors.offsets[1] = torch.tensor(offsets, dtype=torch.int32)
     with stile.check() as report:
@@ -182,7 +245,7 @@ def test_bad_offsets_stay_inside_the_tensors_and_end(offsets):
 @pytest.mark.gpu
 @pytest.mark.parametrize("causal", [False, True])
 @pytest.mark.parametrize("dim", [64, 128, 256])
-def test_s12_deterministic_mode_repeats_its_bits(dim, causal):
+def test_s12_deterministic_mode_repeats_its_bits(backend, dim, causal):
     tensors = Tensors(Problem(2048, 2048, dim, 16, 2, options={"causal": causal}, deterministic=True), "cuda")
     results, exact = tensors.exact()
     first = tensors.backward(*results)
@@ -193,7 +256,7 @@ def test_s12_deterministic_mode_repeats_its_bits(dim, causal):
 
 @pytest.mark.gpu
 @pytest.mark.parametrize(("batch", "heads"), [(65536, 1), (1, 65536)])
-def test_s11_no_grid_limit(batch, heads):
+def test_s11_no_grid_limit(backend, batch, heads):
     require_accurate(Problem(10, 10, heads=heads, kv_heads=heads, batch=batch), "cuda")
 
 
@@ -216,11 +279,19 @@ def test_refusals(changes, message):
         stile.attention_backward(**arguments)
 
 
-@pytest.mark.parametrize("name", PROBLEMS if FULL else ["ragged", "ordered", "wide", "widest", "softcap-bool-mask"])
-def test_no_spills_and_no_serialised_wgmma(name):
-    tensors = Tensors(PROBLEMS[name], "cpu")
-    with stile.dry_run() as plan:
-        tensors.backward(tensors.q, tensors.q[..., 0])
-    for launch in plan.launches:
-        assembly = stile.assemble(stile.compile_to_ptx(launch.source))
+def require_no_spills(problem, target):
+    for launch in launches(problem):
+        assembly = stile.assemble(stile.compile_to_ptx(launch.source, target), target)
         assert (assembly.warnings, assembly.kernels[0].spill_bytes) == ([], 0)
+
+
+@pytest.mark.parametrize("name", PROBLEMS if FULL else ["ragged", "ordered", "wide", "widest", "softcap-bool-mask"])
+def test_no_spills_and_no_serialised_wgmma(backend, name):
+    require_no_spills(enlarged(PROBLEMS[name]), "sm_90a")
+
+
+def test_the_portable_kernels_fit_the_smallest_cards():
+    with stile.Context(backends=["portable"]):
+        problem = Problem(5, 5, 256)
+        assert max(launch.shared_bytes for launch in launches(problem)) <= 99 * 1024
+        require_no_spills(problem, "sm_80")

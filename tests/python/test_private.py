@@ -30,6 +30,10 @@ def backward(forward, backward, arguments, **options):
     return backward, [*arguments, out, lse, normal(out.shape, seed=9)], options
 
 
+def gradients(heads, **options):
+    return backward(stile.attention, stile.attention_backward, qkv(heads=heads), **options)
+
+
 def product(m, n, k, dtype=bf16):
     return [normal((m, k), dtype), normal((k, n), dtype, order="t", seed=1)]
 
@@ -83,8 +87,9 @@ CASES = {
         {"q_offsets": integers(0, 1, 70)},
     ),
     "append_to_pages": lambda: (stile.append_to_pages, [normal((2, 1, 64)), normal((2, 1, 64)), *pages(e4m3)], {}),
-    "attention_backward": lambda: backward(stile.attention, stile.attention_backward, qkv(), causal=True),
-    "attention_backward: softcap": lambda: backward(stile.attention, stile.attention_backward, qkv(), softcap=20),
+    "attention_backward": lambda: gradients(7, causal=True),
+    "attention_backward: softcap": lambda: gradients(7, softcap=20),
+    "attention_backward: few queries": lambda: gradients(2, softcap=20),
     "varlen_attention_backward": lambda: backward(
         stile.varlen_attention, stile.varlen_attention_backward, [*packed(), integers(0, 9, 30), integers(0, 20, 50)]
     ),
@@ -126,7 +131,7 @@ CASES = {
     ),
     "scrub_pages": lambda: (stile.scrub_pages, [*pages()[:2], integers(3, 39)], {}),
 }
-PORTABLE = ["matmul", "attention", "softmax"]
+PORTABLE = ["matmul", "attention", "attention_backward", "softmax"]
 
 
 def audited(case, **settings):

@@ -6,26 +6,14 @@
 // head as the KeySplit says. Unless its rule is none, merge_parts() follows.
 #pragma once
 
-#include "stile/device/copy_shared.hpp"
-#include "stile/device/mma.hpp"
 #include "stile/kernels/attention/assignment.hpp"
 #include "stile/kernels/attention/merge.hpp"
 #include "stile/kernels/attention/score_tiles.hpp"
 #include "stile/kernels/attention/softmax.hpp"
+#include "stile/kernels/attention/warp_product.hpp"
 
 namespace stile {
 namespace attention_parts {
-
-// sum += a(step) * transposed(b), 16 columns of b at a time.
-template <MmaLayouts mma, class Sum, class FetchA, class T, SwizzledLayout L>
-STILE_DEVICE void multiply(Sum& sum, FetchA a, const SharedTensor<T, L>& b) {
-#pragma unroll
-  for (int step = 0; step < b.columns / 16; ++step) {
-    RegisterTile<T, mma.b> fragment;
-    copy(local_tile<Sum::columns, 16>(b, 0, step), fragment);
-    gemm(sum, a(step), fragment);
-  }
-}
 
 template <ThreadValueLayout P, class Stored, SwizzledLayout From, class T, SwizzledLayout To>
 STILE_DEVICE void widen(const SharedTensor<Stored, From>& from, const SharedTensor<T, To>& to) {
@@ -99,12 +87,7 @@ STILE_DEVICE void portable_attention(const PortableAttentionArguments& arguments
   const auto attend = [&](int first_key, const auto& k_block, const auto& v_block) {
     RegisterTile<float, by_keys.c> scores;
     fill(scores, 0);
-    const auto queries = [&](int step) {
-      RegisterTile<T, by_keys.a> fragment;
-      copy(local_tile<rows, 16>(q, 0, step), fragment);
-      return fragment;
-    };
-    multiply<by_keys>(scores, queries, k_block);
+    multiply<by_keys>(scores, q, k_block);
     prepare_scores<Change>(scores, arguments, product_scale, sequence, tile.queries(), place_of, first_key);
     softmax.weigh(scores);
     softmax.rescale(sums);

@@ -36,8 +36,8 @@ def kernels_serve(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None, dropout:
         return False
     if not torch.is_grad_enabled():
         return True
-    lacks_backward = q.is_cuda and torch.cuda.get_device_capability(q.device) != (9, 0)
-    return not wants_gradient(mask) and not (lacks_backward and wants_gradient(q, k, v))
+    untuned_backward = q.is_cuda and torch.cuda.get_device_capability(q.device) != (9, 0)
+    return not wants_gradient(mask) and not (untuned_backward and wants_gradient(q, k, v))
 
 
 def with_bias(mask: Tensor | None, bias: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 #include "ops/attention/backward.hpp"
 
+#include <utility>
+
 #include "ops/attention/operands.hpp"
 #include "ops/dispatch.hpp"
 #include "stile/attention_backward.hpp"
@@ -7,13 +9,40 @@
 #include "support/text.hpp"
 
 namespace stile {
+
+ops::AttentionProblem ops::AttentionBackwardProblem::mirrored() const {
+  AttentionProblem result;
+  result.shape = shape, result.q = k;
+  std::swap(result.shape.queries, result.shape.keys);
+  std::swap(result.shape.q_offsets, result.shape.k_offsets);
+  return result;
+}
+
+int ops::AttentionBackwardProblem::out_vector(const Call& call) const {
+  const auto has_vectors = [](const Heads& heads) { return heads.has_vectors(Major::row, 16); };
+  return !call.any_layout() && has_vectors(grad_q) && has_vectors(grad_k) && has_vectors(grad_v) ? 8 : 1;
+}
+
+bool ops::needs_precision(const AttentionBackwardProblem& problem, const Call& call) {
+  constexpr int few_queries = 256;
+  const AttentionShape& shape = problem.shape;
+  const double queries = 1.0 * shape.queries * shape.heads * (problem.q.packed ? 1 : shape.sequences);
+  return !call.general() && queries > 0 && queries <= few_queries;
+}
+
 namespace {
 
 using ops::Operand;
 
-constexpr std::array backends{ops::Backend<ops::AttentionBackwardProblem>{
-    "hopper", [](const auto& problem, const DeviceInfo& card) { return ops::hopper_attention_refusal(problem, card); },
-    ops::run_hopper_backward}};
+using Backend = ops::Backend<ops::AttentionBackwardProblem>;
+
+constexpr std::array backends{
+    Backend{"hopper",
+            [](const auto& problem, const DeviceInfo& card) { return ops::hopper_attention_refusal(problem, card); },
+            ops::run_hopper_backward},
+    Backend{"portable",
+            [](const auto& problem, const DeviceInfo& card) { return ops::portable_attention_refusal(problem, card); },
+            ops::run_portable_backward}};
 
 void check_options(std::string_view op, const AttentionOptions& options) {
   if (!options.lse) fail<InvalidArgument>("{}: there is no lse; ask the forward call for one, and pass it here", op);

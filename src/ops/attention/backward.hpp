@@ -9,8 +9,17 @@ struct AttentionBackwardProblem : AttentionProblem {
   Heads grad_out;
   Heads grad_lse;  // with null data if there is none
   Heads grad_q, grad_k, grad_v;
+
+  // With queries and keys exchanged, so that its slots number the tiles of keys.
+  AttentionProblem mirrored() const;
+  // As Promise::vector, for the gradients.
+  int out_vector(const Call& call) const;
 };
 
+// With few queries in all, a few roundings make the largest error, and the fast kernels' could be the unlucky ones.
+bool needs_precision(const AttentionBackwardProblem& problem, const Call& call);
+
 void run_hopper_backward(const AttentionBackwardProblem& original, Call& call);
+void run_portable_backward(const AttentionBackwardProblem& original, Call& call);
 
 }  // namespace stile::ops

@@ -2,7 +2,6 @@
 #include <algorithm>
 
 #include "ops/attention/backward_plan.hpp"
-#include "ops/bundled.hpp"
 #include "ops/entry.hpp"
 #include "support/text.hpp"
 
@@ -21,16 +20,6 @@ KernelRecipe pass_recipe(std::string_view name, std::string_view threads, const 
                text("{}<tiling>", name.substr(name.find('_') + 1)),
                text("stile::BackwardPassArguments::{}", threads),
                text("constexpr stile::QueryTiling tiling{};\n", tiling_source(tiling))}
-      .recipe();
-}
-
-KernelRecipe correction_recipe(const QueryTiling& tiling, const ScoreSteps& scores) {
-  return Entry{"stile_correct_attention_means",
-               "attention/backward_means",
-               "MeanCorrectionArguments",
-               text("correct_attention_means<{}, {}, stile::scores::Fused>", element_source(tiling.dtype), tiling.dim),
-               "stile::MeanCorrectionArguments::threads",
-               scores.source()}
       .recipe();
 }
 
@@ -75,50 +64,32 @@ void take_workspace(AttentionBackwardProblem& problem, BackwardPlan& plan, Backw
       plan.config.deterministic ? std::size_t{plan.query_entries} * QuerySums::turns_per_entry : 0;
   passes.counter_count = 1 + turns + split_entries * KeySums::arrivals_per_entry;
 
-  const auto copy_bytes = [&](const Heads& heads) { return heads.copy_bytes(call); };
-  const auto [q, k, v, out, grad_out, statistics, grad_q, partial_sums, counters, corrected] = call.workspace(
-      std::array{copy_bytes(problem.q), copy_bytes(problem.k), copy_bytes(problem.v), copy_bytes(problem.out),
-                 copy_bytes(problem.grad_out), 2 * queries * sizeof(float), tiling.dim * queries * sizeof(float),
-                 partials * sizeof(float), static_cast<std::size_t>(passes.counter_count) * sizeof(unsigned),
-                 plan.corrects_means ? queries * sizeof(float) : 0});
-  problem.q.make_readable(q, call);
-  problem.k.make_readable(k, call);
-  problem.v.make_readable(v, call);
-  problem.out.make_readable(out, call);
-  problem.grad_out.make_readable(grad_out, call);
-
+  const auto [statistics, grad_q, partial_sums, counters] = make_readable(
+      std::array{&problem.q, &problem.k, &problem.v, &problem.out, &problem.grad_out},
+      std::array{2 * queries * sizeof(float), tiling.dim * queries * sizeof(float), partials * sizeof(float),
+                 static_cast<std::size_t>(passes.counter_count) * sizeof(unsigned)},
+      call);
   plan.order.tickets = passes.counters = static_cast<unsigned*>(counters);
   passes.sums = {static_cast<float*>(statistics), static_cast<float*>(grad_q), passes.counters + 1};
   plan.key_sums.partials = static_cast<float*>(partial_sums);
   plan.key_sums.arrivals = passes.sums.turns + turns;
-  const std::int64_t tokens = problem.shape.queries;
-  passes.grad_lse = plan.corrects_means
-                        ? StridedMatrix{corrected, 1, 0, tokens, problem.q.packed ? 0 : tokens * problem.shape.heads}
-                        : problem.grad_lse;
 }
 
 }  // namespace
 
 void run_hopper_backward(const AttentionBackwardProblem& original, Call& call) {
+  if (needs_precision(original, call)) return run_portable_backward(original, call);
   AttentionBackwardProblem problem = original;
   BackwardPlan plan = plan_backward(problem, call);
   BackwardPassArguments passes{};
   take_workspace(problem, plan, passes, call);
   passes.shape = problem.shape;
   passes.out = problem.out, passes.grad_out = problem.grad_out, passes.grad_q = problem.grad_q;
-  passes.lse = problem.lse;
+  passes.lse = problem.lse, passes.grad_lse = problem.grad_lse;
   passes.scale = problem.scores.arguments().scale;
   passes.plain_scores = problem.scores.empty();
 
   const QueryTiling& tiling = plan.config.tiling;
-  if (plan.corrects_means) {
-    call.launch(correction_recipe(tiling, problem.scores),
-                {.grid = {countable(problem.slots(1) * problem.shape.heads, call)},
-                 .block = {MeanCorrectionArguments::threads},
-                 .dependent_launch = true},
-                MeanCorrectionArguments{problem.arguments(), problem.grad_out, problem.grad_lse, passes.grad_lse});
-  }
-  if (call.general()) may_launch(call, correction_recipe(tiling, problem.scores));
   call.launch(pass_recipe("stile_prepare_attention_backward", "prepare_threads", tiling),
               {.grid = {std::max(plan.query_entries, 1U)},
                .block = {BackwardPassArguments::prepare_threads},
@@ -130,7 +101,7 @@ void run_hopper_backward(const AttentionBackwardProblem& original, Call& call) {
                                          {},
                                          {},
                                          problem.shape,
-                                         mirrored(problem.shape),
+                                         problem.mirrored().shape,
                                          problem.scores.arguments(),
                                          problem.grad_k,
                                          problem.grad_v,

@@ -2,18 +2,14 @@
 
 #include <algorithm>
 #include <cmath>
-#include <utility>
 
 namespace stile::ops {
 namespace {
 
 AttentionBackwardConfig config_for(const AttentionBackwardProblem& problem, const Call& call) {
   const int dim = static_cast<int>(round_up(problem.shape.head_dim, QueryTiling::piece_dim));
-  const bool has_vectors =
-      !call.any_layout() && std::ranges::all_of(std::array{&problem.grad_q, &problem.grad_k, &problem.grad_v},
-                                                [](const Heads* heads) { return heads->has_vectors(Major::row, 16); });
   // The narrowest heads leave registers over, unless a score change wants them.
-  return {.tiling = {problem.q.dtype, dim, 64, has_vectors ? 8 : 1},
+  return {.tiling = {problem.q.dtype, dim, 64, problem.out_vector(call)},
           .stages = dim == 256  ? 2
                     : dim == 64 ? 4
                                 : 3,
@@ -60,25 +56,11 @@ KeyOrder key_order_for(const AttentionBackwardProblem& problem, const BackwardPl
 
 }  // namespace
 
-AttentionShape mirrored(AttentionShape shape) {
-  std::swap(shape.queries, shape.keys);
-  std::swap(shape.q_offsets, shape.k_offsets);
-  return shape;
-}
-
 BackwardPlan plan_backward(const AttentionBackwardProblem& problem, const Call& call) {
   const AttentionBackwardConfig config = config_for(problem, call);
-  AttentionProblem by_keys;
-  by_keys.shape = mirrored(problem.shape);
-  by_keys.q = problem.k;
   BackwardPlan plan{config, countable(problem.slots(config.tiling.tile_q) * problem.shape.heads, call),
-                    countable(by_keys.slots(config.tile_k()) * problem.shape.kv_heads, call)};
+                    countable(problem.mirrored().slots(config.tile_k()) * problem.shape.kv_heads, call)};
   if (problem.shape.keys == 0) return plan;
-  // Among more queries, the largest error that the rounding of `out` makes is like that of any other rounding.
-  constexpr int few_queries = 128;
-  const std::int64_t queries =
-      std::int64_t{problem.shape.queries} * problem.shape.heads * (problem.q.packed ? 1 : problem.shape.sequences);
-  plan.corrects_means = queries > 0 && queries <= few_queries;
   plan.key_sums.splits = splits_for(problem, plan, call.card().sm_count);
   plan.order = key_order_for(problem, plan, call);
   return plan;

@@ -12,12 +12,8 @@ struct BackwardPlan {
   unsigned query_entries, key_entries;  // of QuerySums and KeySums
   KeySums key_sums = {};
   KeyOrder order = {};
-  bool corrects_means = false;  // see kernels/attention/backward_means.hpp
 };
 
 BackwardPlan plan_backward(const AttentionBackwardProblem& problem, const Call& call);
-
-// With queries and keys exchanged.
-AttentionShape mirrored(AttentionShape shape);
 
 }  // namespace stile::ops

@@ -57,18 +57,9 @@ bool may_be_mixed(const AttentionProblem& problem, const Call& call) {
          (problem.paged() || typical_queries(problem, call) < long_queries);
 }
 
-// Queues copies of those of q, k and v that kernels cannot read in place. Returns further workspace of these sizes.
-std::array<void*, 2> make_readable(AttentionProblem& problem, std::array<std::size_t, 2> more, Call& call) {
-  const auto [q, k, v, first, second] = call.workspace(
-      std::array{problem.q.copy_bytes(call), problem.k.copy_bytes(call), problem.v.copy_bytes(call), more[0], more[1]});
-  problem.q.make_readable(q, call);
-  problem.k.make_readable(k, call);
-  problem.v.make_readable(v, call);
-  return {first, second};
-}
-
 void run_whole(AttentionProblem problem, const ForwardKernel& kernel, Call& call) {
-  const auto [workspace, none] = make_readable(problem, {kernel.workspace_bytes, 0}, call);
+  const auto [workspace] =
+      make_readable(std::array{&problem.q, &problem.k, &problem.v}, std::array{kernel.workspace_bytes}, call);
   kernel.launch(problem, workspace);
 }
 
@@ -80,7 +71,8 @@ void run_mixed(AttentionProblem problem, const ForwardKernel& for_long, Call& ca
   const ForwardKernel for_short = portable_kernel(problem, queries, call);
   const std::size_t entries = shape.sequences + std::size_t{3};
   const auto [workspace, slots] = make_readable(
-      problem, {std::max(for_long.workspace_bytes, for_short.workspace_bytes), 2 * entries * sizeof(unsigned)}, call);
+      std::array{&problem.q, &problem.k, &problem.v},
+      std::array{std::max(for_long.workspace_bytes, for_short.workspace_bytes), 2 * entries * sizeof(unsigned)}, call);
 
   auto* const long_slots = static_cast<unsigned*>(slots);
   auto* const short_slots = long_slots + entries;

@@ -1,6 +1,8 @@
 // Every attention call, in the one form that the backends take.
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <string>
 
 #include "ops/attention/score_steps.hpp"
@@ -23,6 +25,20 @@ struct Heads : Matrix {
   // either way, rows before a sequence's start load as zeros.
   TensorMapSpec map(const Box& box) const;
 };
+
+// Queues copies of those inputs that kernels cannot read in place. Returns further workspace of these sizes.
+template <std::size_t Inputs, std::size_t More>
+std::array<void*, More> make_readable(const std::array<Heads*, Inputs>& inputs,
+                                      const std::array<std::size_t, More>& more, Call& call) {
+  std::array<std::size_t, Inputs + More> bytes{};
+  for (std::size_t i = 0; i < Inputs; ++i) bytes[i] = inputs[i]->copy_bytes(call);
+  std::ranges::copy(more, bytes.begin() + Inputs);
+  const auto parts = call.workspace(bytes);
+  for (std::size_t i = 0; i < Inputs; ++i) inputs[i]->make_readable(parts[i], call);
+  std::array<void*, More> rest{};
+  std::copy(parts.begin() + Inputs, parts.end(), rest.begin());
+  return rest;
+}
 
 struct AttentionProblem {
   AttentionShape shape;

@@ -74,14 +74,6 @@ struct KeySums {
   unsigned* arrivals = nullptr;
 };
 
-struct MeanCorrectionArguments : AttentionArguments {
-  static constexpr int threads = 256;
-
-  StridedMatrix grad_out;
-  StridedMatrix grad_lse;   // zeros if its data is null
-  StridedMatrix corrected;  // grad_lse less the correction, since the mean is used only with grad_lse taken from it
-};
-
 struct BackwardPassArguments {
   static constexpr int prepare_threads = 256, finish_threads = 128;
 

@@ -5,8 +5,8 @@
 #include "stile/device/copy_shared.hpp"
 #include "stile/device/oblivious.hpp"
 #include "stile/device/ptx/pairs.hpp"
+#include "stile/kernels/attention/backward_rounding.hpp"
 #include "stile/kernels/attention/backward_work.hpp"
-#include "stile/kernels/attention/scores.hpp"
 
 namespace stile::attention_backward_parts {
 
@@ -28,13 +28,6 @@ STILE_DEVICE void apply_band(RegisterTile<float, P>& scores, const Band& band, i
     const Span seen = key < 0 ? Span{0, 0} : band.queries_of(key);
     if (query < seen.begin - own_query || query >= seen.end - own_query) scores.set(value, hidden);
   }
-}
-
-// log2 of a weight. The forward pass rounded the top score on its way into `lse`, so the two cancel only if this one is
-// rounded too. Whatever remains, no weight exceeds 1. A NaN stays one.
-STILE_DEVICE float exponent_of(float score, float lse) {
-  const float difference = __fsub_rn(score, lse);
-  return difference > 0 ? 0 : difference * scores::log2e;
 }
 
 // Whether any of a tile's queries has a huge log-sum-exp, by whole warps.

@@ -85,9 +85,7 @@ STILE_DEVICE Work work_in_run(const AttentionBackwardArguments& arguments, u32 r
   const u32 splits = arguments.key_sums.splits, all_splits = shape.kv_heads * splits;
   const int slot = run / all_splits * arguments.order.run_length + place_in_run, part = run % all_splits;
   const SlotPlace place = tile_in_slot(arguments.mirrored, slot, tile_k);
-  const Sequence mirrored = sequence_at(arguments.mirrored, place.sequence);
-
-  Work work{{mirrored.index, mirrored.k_first, mirrored.keys, mirrored.q_first, mirrored.queries}};
+  Work work{sequence_at(arguments.mirrored, place.sequence).mirrored()};
   work.kv_head = part / splits;
   work.key_tile = place.tile;
   work.first_key = place.tile * tile_k - (-work.sequence.keys & (tile_k - 1));

@@ -17,6 +17,8 @@ struct Sequence {
   int index;
   int q_first, queries;  // rows of q
   int k_first, keys;     // rows of k and v
+
+  STILE_DEVICE Sequence mirrored() const { return {index, k_first, keys, q_first, queries}; }
 };
 
 // The query that a row of scores belongs to.
