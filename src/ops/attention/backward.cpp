@@ -25,9 +25,7 @@ int ops::AttentionBackwardProblem::out_vector(const Call& call) const {
 
 bool ops::needs_precision(const AttentionBackwardProblem& problem, const Call& call) {
   constexpr int few_queries = 256;
-  const AttentionShape& shape = problem.shape;
-  const double queries = 1.0 * shape.queries * shape.heads * (problem.q.packed ? 1 : shape.sequences);
-  return !call.general() && queries > 0 && queries <= few_queries;
+  return !call.general() && problem.all_queries() > 0 && problem.all_queries() <= few_queries;
 }
 
 namespace {

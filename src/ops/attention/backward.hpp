@@ -10,6 +10,10 @@ struct AttentionBackwardProblem : AttentionProblem {
   Heads grad_lse;  // with null data if there is none
   Heads grad_q, grad_k, grad_v;
 
+  // Over all heads and sequences. Each has a gradient in memory, so the count cannot overflow.
+  std::int64_t all_queries() const {
+    return std::int64_t{shape.queries} * shape.heads * (q.packed ? 1 : shape.sequences);
+  }
   // With queries and keys exchanged, so that its slots number the tiles of keys.
   AttentionProblem mirrored() const;
   // As Promise::vector, for the gradients.

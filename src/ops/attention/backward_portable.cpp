@@ -12,9 +12,8 @@ void run_portable_backward(const AttentionBackwardProblem& original, Call& call)
   const PortableBackwardConfig config{problem.q.dtype, static_cast<int>(round_up(shape.head_dim, 64)),
                                       problem.out_vector(call), needs_precision(problem, call)};
   const std::int64_t sequence_queries = std::int64_t{shape.queries} * shape.heads;
-  const std::size_t queries = sequence_queries * (problem.q.packed ? 1 : shape.sequences);
   const auto [means] = make_readable(std::array{&problem.q, &problem.k, &problem.v, &problem.out, &problem.grad_out},
-                                     std::array{queries * sizeof(float)}, call);
+                                     std::array{problem.all_queries() * sizeof(float)}, call);
   const AttentionProblem by_keys = problem.mirrored();
   const PortableBackwardArguments arguments{
       problem.arguments(), by_keys.shape,
