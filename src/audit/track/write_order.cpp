@@ -58,7 +58,7 @@ void WriteOrder::access(const sim::event::Access& access) {
   const Lanes warp = next_step(access.by);
   if (access.order == sim::event::Order::weak || (access.space != Space::shared && access.space != Space::global))
     return;
-  (access.space == Space::shared ? shared_signals_ : global_signals_).apply(access, 0, ordering_);
+  (access.space == Space::shared ? shared_signals_ : global_signals_).apply(access, {}, 0, ordering_);
   ordering_.meet_lanes(warp);
 }
 
