@@ -51,13 +51,20 @@ extern "C" __global__ void in_lockstep(float* data, int by) {
   sums[threadIdx.x] = data[threadIdx.x];
   data[threadIdx.x] = sums[threadIdx.x ^ by];
 }
+extern "C" __global__ void last_block(int* data, int fences) {
+  data[8 + blockIdx.x] = 1;
+  __threadfence();
+  if (atomicInc(reinterpret_cast<unsigned*>(data), 1) == 0) return;
+  if (fences) __threadfence();
+  data[16] = data[9 - blockIdx.x];
+}
 )";
 
 class Reports : public ::testing::Test {
  protected:
-  void launch(const char* kernel, unsigned threads, int argument) const {
+  void launch(const char* kernel, unsigned threads, int argument, unsigned blocks = 1) const {
     static const Module module = Module::compile(Device::sim(), {source});
-    module.kernel(kernel).launch(checker.stream(), {.block = {threads}}, data.data(), argument);
+    module.kernel(kernel).launch(checker.stream(), {.grid = {blocks}, .block = {threads}}, data.data(), argument);
   }
 
   static Traffic traffic_at(const CheckReport& report, int line) {
@@ -92,13 +99,21 @@ TEST_F(Reports, AnOverrunNamesTheArrayThatItLeaves) {
                                                  "and 4 bytes there go outside the 128 bytes of left"));
 }
 
-TEST_F(Reports, SayOnceThatVolatileSharedMemoryHidesRaces) {
+TEST_F(Reports, SayOnceThatVolatileSharedMemoryIsCheckedInPart) {
   launch("reverse", 64, 1);
   EXPECT_THAT(checker.report().notes, ::testing::IsEmpty());
   launch("in_lockstep", 32, 1);
   launch("in_lockstep", 32, 2);
   EXPECT_EQ(checker.report().verdict(), Verdict::clean);
   EXPECT_THAT(checker.report().notes, ::testing::ElementsAre(AllOf(HasSubstr("volatile"), HasSubstr(":39"))));
+}
+
+TEST_F(Reports, SayWhereAnAtomicHasNoFenceBehindIt) {
+  launch("last_block", 1, 1, 2);
+  EXPECT_THAT(checker.report().notes, ::testing::IsEmpty());
+  launch("last_block", 1, 0, 2);
+  EXPECT_EQ(checker.report().verdict(), Verdict::clean);
+  EXPECT_THAT(checker.report().notes, ::testing::ElementsAre(AllOf(HasSubstr("__threadfence()"), HasSubstr(":46"))));
 }
 
 TEST_F(Reports, ARaceNamesThreadsAddressLinesAndRemedy) {

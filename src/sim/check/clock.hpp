@@ -28,6 +28,7 @@ enum class Fact : std::uint8_t {
   bulk_writes_done,
   shared_proxy_fenced,
   global_proxy_fenced,
+  device_fenced,  // by a fence of the GPU's scope, so that any thread's strong write releases them
 };
 
 // A fact, and the warp, warpgroup or mbarrier of the cluster that it is about.

@@ -54,10 +54,11 @@ void GridRaces::compare(const Handover& from, const Touch& earlier, const Touch&
 
   const Clock* seen = view.seen.of(earlier.origin);
   Mask ordered = seen ? lanes_before(earlier, *seen) : 0;
-  // All that a fence after the atomic would add is to empty the cache.
   if (const Clock* glimpsed = view.glimpsed.of(earlier.origin);
       glimpsed && !later.uses_async_proxy() && (later.writes() || later.strong || !is_stale)) {
-    ordered |= lanes_before(earlier, *glimpsed);
+    const Mask known = ordered | lanes_before(earlier, *glimpsed);
+    if ((earlier.lanes & ~ordered) && !(earlier.lanes & ~known) && !unfenced_) unfenced_ = later.site;
+    ordered = known;
   }
   if ((earlier.lanes & ~ordered) && report(ordered, Conflict::Lack::order)) return;
   if (!seen || !needs_proxy_fence(earlier, later)) return;

@@ -1,6 +1,7 @@
 // Races between clusters. Each cluster hands over its global accesses before another could learn of them.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -30,6 +31,8 @@ class GridRaces {
 
   // Whether a touch was dropped that a later one could have raced with.
   bool has_forgotten() const { return has_forgotten_; }
+  // The first access that only a classic atomic, with no fence after it, put after another cluster's.
+  std::optional<SiteId> unfenced() const { return unfenced_; }
 
  private:
   void compare(const Handover& from, const Touch& earlier, const Touch& later, std::uint64_t sector_index,
@@ -40,6 +43,7 @@ class GridRaces {
   Shadow shadow_;
   std::size_t touch_budget_;
   bool has_forgotten_ = false;
+  std::optional<SiteId> unfenced_;
 };
 
 }  // namespace stile::sim::check

@@ -250,6 +250,12 @@ class LaunchCheck final : public LaunchObserver {
                "between one of the others and a later write would be missed. A smaller problem is checked in full.",
                kernel));
     }
+    if (const std::optional<SiteId> site = state_.races.unfenced()) {
+      report.notes.push_back(text(
+          "{} uses another block's data at {}, after an atomic with no fence behind it. The PTX memory model wants a "
+          "__threadfence() there; it works without one only while no SM has cached an older value.",
+          kernel, chain_text(state_.sites[*site].where, " in ")));
+    }
     if (!state_.volatile_reads.empty()) {
       report.notes.push_back(text(
           "{} reads shared memory through a volatile pointer, as at {}. A warp's lanes are taken to run in lockstep "

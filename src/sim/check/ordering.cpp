@@ -243,6 +243,10 @@ void Ordering::memory_fence(const event::Fence& fence) {
     }
   }
   if (releases(fence.order)) {
+    if (fence.scope >= event::Scope::gpu) {
+      extend_past_to(by, Fact::device_fenced);
+      has_device_fence_ = true;
+    }
     const auto past = std::make_shared<Knowledge>();
     offer(by, *past);
     for (unsigned level = 0; level <= level_of(fence.scope); ++level) warp.fenced[level].assign(by.mask, past);
@@ -259,6 +263,12 @@ std::shared_ptr<const Knowledge> Ordering::released(const Lanes& by, Order order
   } else {
     warps_[by.warp].fenced[level_of(scope)].for_each(by.mask,
                                                      [&](Mask, const Knowledge& known) { start().join(known); });
+    if (!has_device_fence_) return past;
+    knowledge(by.warp).for_each(by.mask, [&](Mask, const Knowledge& known) {
+      for (const auto& [topic, time, lanes] : known.cluster.entries()) {
+        if (topic.fact() == Fact::device_fenced) start().cluster.add({topic.with(Fact::accesses_visible), time, lanes});
+      }
+    });
   }
   return past;
 }

@@ -61,8 +61,8 @@ class Ordering {
   void fence(const event::Fence& fence);
   void exit(const event::Lanes& by);
 
-  // What a strong write passes to readers within `scope`: the past if it releases, else the past of the latest fence.
-  // Null when there is nothing.
+  // What a strong write passes to readers within `scope`: the past if it releases, else the past of its latest fence
+  // and of those that it knows others to have run. Null when there is nothing.
   std::shared_ptr<const Knowledge> released(const event::Lanes& by, event::Order order, event::Scope scope);
   // A strong read learns `knowledge` at once if it acquires, else at the next fence of at least `scope`.
   void receive(const event::Lanes& by, event::Order order, event::Scope scope, const Knowledge& knowledge);
@@ -133,6 +133,7 @@ class Ordering {
   std::vector<BlockState> blocks_;
   std::unordered_map<std::uint64_t, MbarrierState> mbarriers_;
   Knowledge cluster_arrived_, cluster_completed_;
+  bool has_device_fence_ = false;
 };
 
 }  // namespace stile::sim::check

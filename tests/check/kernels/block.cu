@@ -282,3 +282,14 @@ KERNEL(last_lane_to_count_reads_for_all) {
   if (!BROKEN) PTX("atom.acq_rel.cta.add.s32 %0, [%1], 1;" : "=r"(ticket) : "l"(&count));
   if (ticket == 31) results(data)[0] = slots[data[3]];  // here
 }
+
+// race: grid 1, block 64
+KERNEL(last_warp_needs_no_second_fence) {
+  __shared__ int sums[2], count;
+  if (tid == 0) count = 0;
+  __syncthreads();
+  if (tid % 32 != 0) return;
+  sums[tid / 32] = data[tid];  // here
+  if (!BROKEN) __threadfence_block();
+  if (atomicAdd(&count, 1) == 1) results(data)[0] = sums[1 - tid / 32];  // here
+}

@@ -114,6 +114,18 @@ KERNEL(last_block_needs_no_second_fence) {
   if (is_last && tid < gridDim.x) results(data)[tid] = data[4096 + tid];  // here
 }
 
+// race: grid 5, block 64
+KERNEL(all_threads_fence_and_one_signals) {
+  __shared__ bool is_last;
+  if (BROKEN) __threadfence();
+  data[4096 + bid * 64 + tid] = bid;  // here
+  if (!BROKEN) __threadfence();
+  __syncthreads();
+  if (tid == 0) is_last = atomicAdd(data, 1) == gridDim.x - 1;
+  __syncthreads();
+  if (is_last) results(data)[tid] = data[4096 + (bid + 1) % gridDim.x * 64 + tid];  // here
+}
+
 // race: grid 6, block 32
 KERNEL(lock_with_no_fence_reads_a_stale_cache) {
   if (tid != 0) return;
