@@ -17,6 +17,8 @@ namespace stile::sim {
 // The fields hold what tensormap.replace writes. A kernel can put any bytes here, so use one only if it has no flaw.
 struct TensorDescriptor {
   static constexpr unsigned max_rank = TensorMapSpec::max_rank;
+  // TMA moves, aligns and swizzles in units of this many bytes.
+  static constexpr unsigned chunk_bytes = 16;
   using Coordinates = std::array<std::int32_t, max_rank>;
   // In im2col mode `box` holds the channels, the pixels plus this mark, and then the Corners along W, H and D.
   static constexpr std::uint32_t im2col_mark = 1U << 31;

@@ -12,6 +12,8 @@ struct Actor {
   Touch touch;
   std::uint32_t cluster = 0;
   unsigned lane = 0;
+
+  bool is_async() const { return touch.engine != Engine::thread; }
 };
 
 struct Conflict {

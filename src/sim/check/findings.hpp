@@ -5,8 +5,7 @@
 #include <tuple>
 #include <vector>
 
-#include "sim/check/conflict.hpp"
-#include "sim/check/geometry.hpp"
+#include "sim/check/phrases.hpp"
 #include "sim/check/sites.hpp"
 #include "stile/check.hpp"
 
@@ -19,7 +18,7 @@ enum class RegisterMisuse : std::uint8_t { read_in_flight, written_in_flight, no
 class Findings {
  public:
   Findings(const LaunchView& launch, const Geometry& geometry, const Sites& sites)
-      : launch_(launch), geometry_(geometry), sites_(sites) {}
+      : launch_(launch), phrases_(launch, geometry), sites_(sites) {}
 
   // `conflict` comes from find_conflict.
   void add(Conflict conflict, Conflict::Lack lack, event::Space space, std::uint64_t sector);
@@ -61,15 +60,8 @@ class Findings {
   template <class Describe>
   void record(Cause cause, FindingKind kind, std::initializer_list<SiteId> parties, const Describe& describe);
 
-  std::string name_of(const Actor& actor) const;
-  std::string deed_of(const Actor& actor) const;
-  std::string place_of(event::Space space, std::uint64_t address, std::uint32_t cluster) const;
-  std::string how_to_end(const Actor& actor, const Actor& other) const;
-  std::string how_to_synchronize(const Actor& from, const Actor& to) const;
-  std::string remedy_of(const Conflict& conflict) const;
-
   const LaunchView& launch_;
-  const Geometry& geometry_;
+  Phrases phrases_;
   const Sites& sites_;
   std::vector<Entry> entries_;
   std::set<Key> seen_;
