@@ -68,7 +68,7 @@
                                    /* precision is "ieee" (the default), "tf32" or "tf32x3". */ \
   \
   OP(for_loop, control)            /* (start, end, step, initial...) {[stages], [unroll], [flatten]}: its block takes */ \
-                                   /* (index, carried...). A step is positive, unless it is a negative constant. */ \
+                                   /* (index, carried...). It counts as Python's range does. */ \
   OP(while_loop, control)          /* (initial...): two blocks take the carried values; the first gives a bool */ \
   OP(branch, control)              /* (condition): two blocks, for true and false */ \
   OP(exit, writes)                 /* (): ends the program */ \

@@ -2,6 +2,8 @@
 #include "support/text.hpp"
 #include "tile/emit/numbers.hpp"
 #include "tile/emit/ops.hpp"
+#include "tile/ir/kinds.hpp"
+#include "tile/passes/loops.hpp"
 #include "tile/passes/passes.hpp"
 
 namespace stile::tile {
@@ -59,8 +61,7 @@ class Variables {
 
 // end - step, or the type's limit if that lies beyond it.
 Operand step_before(Ptx& ptx, Operand end, Operand step, DType dtype, bool counts_down) {
-  const std::uint64_t lowest = Type{dtype}.is_signed() ? ~std::uint64_t{0} << (8 * size_of(dtype) - 1) : 0;
-  const Operand nearest = ptx.add(step, static_cast<std::int64_t>(counts_down ? ~lowest : lowest));
+  const Operand nearest = ptx.add(step, counts_down ? greatest_of({dtype}) : least_of({dtype}));
   const std::string opcode = text("{}.{}", counts_down ? "min" : "max", ptx_type(dtype));
   return ptx.subtract(ptx.compute(end.width, opcode, {end, nearest}), step);
 }
@@ -72,19 +73,27 @@ void emit_for_loop(Emitter& emitter, const Op& op) {
   const Block& body = op.blocks[0];
   const DType dtype = op.operands[0]->type.element;
   const Operand start = emitter.scalar(op.operands[0]), step = emitter.scalar(op.operands[2]);
-  const Operand end = extended(ptx, emitter.scalar(op.operands[1]), dtype);
-  const bool counts_down = op.operands[2]->type.is_signed() && integer_constant(op.operands[2]).value_or(1) < 0;
+  const Direction direction = direction_of(op);
+  const bool counts_down = direction == Direction::down;
+  // Where only the run knows the direction, a loop that counts down compares complements. Those rise as the numbers
+  // fall, and every number has one, which is not so of negatives.
+  Operand flip = immediate(0, step.width), stride = extended(ptx, step, dtype);
+  if (direction == Direction::either) {
+    flip = ptx.select(ptx.compare(text("lt.{}", ptx_type(dtype)), stride, flip), immediate(-1, step.width), flip);
+    stride = ptx.subtract(ptx.bit_xor(stride, flip), flip);
+  }
+  const auto ordered = [&](Operand number) { return ptx.bit_xor(extended(ptx, number, dtype), flip); };
+  const Operand end = ordered(emitter.scalar(op.operands[1]));
   const auto is_before = [&](Operand index, Operand bound) {
     const std::string how = text("lt.{}", ptx_type(dtype));
-    index = extended(ptx, index, dtype);
-    return counts_down ? ptx.compare(how, bound, index) : ptx.compare(how, index, bound);
+    return counts_down ? ptx.compare(how, bound, ordered(index)) : ptx.compare(how, ordered(index), bound);
   };
   // A longer step than 1 may overflow the index's type. Upward from 0 or more, the sign bit has room for that.
   // Otherwise the index is tested before the step.
   const bool is_long = !step.is(1) && !(counts_down && step.is(-1));
   const bool starts_whole = integer_constant(op.operands[0]) >= 0 || defined_by(op.operands[0], Opcode::program_id);
-  const bool has_room = starts_whole && !counts_down && (dtype == DType::int32 || dtype == DType::int64);
-  const Operand last = step_before(ptx, end, extended(ptx, step, dtype), dtype, counts_down);
+  const bool has_room = starts_whole && direction == Direction::up && is_offset({dtype});
+  const Operand last = step_before(ptx, end, stride, dtype, counts_down);
 
   const Variables variables(emitter, op);
   variables.assign(op.operands);

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "tile/language/rules.hpp"
+#include "tile/passes/loops.hpp"
 
 namespace stile::tile::language {
 namespace {
@@ -95,42 +96,28 @@ Tiles all_strong(Tiles tiles) {
   return tiles;
 }
 
-// Whether a step is plainly not negative, as the usual ones made of program_count are.
-bool counts_up(const Value& step, int depth = 4) {
-  if (!step.type.is_signed()) return is_whole(step.type);
-  const Op* op = step.definition;
-  if (!op || depth == 0) return false;
-  switch (op->code) {
-    case Opcode::program_id:
-    case Opcode::program_count: return true;
-    case Opcode::constant: return op->attributes.integer("value") >= 0;
-    case Opcode::add:
-    case Opcode::multiply:
-    case Opcode::divide:
-    case Opcode::convert:
-      return std::all_of(op->operands.begin(), op->operands.end(),
-                         [&](const Value* operand) { return counts_up(*operand, depth - 1); });
-    default: return false;
-  }
-}
+struct Range {
+  Tiles bounds;  // start, end and step, as scalars of one type
+  DType index;
+};
 
-// Start, end and step, as scalars of one type.
-Tiles loop_bounds(const Tile& start, const Tile& end, const Tile& step) {
+Range loop_range(const Tile& start, const Tile& end, const Tile& step) {
   Tiles bounds = all_strong({start, end, step});
-  Tile widest = strong(0);
+  Tile index = strong(0);
   for (Tile& bound : bounds) {
     if (!is_whole(bound.type()) || bound.type().elements() != 1) {
       refuse("a range takes integer scalars, not {}", describe(bound));
     }
     bound = reshape(bound, {});
-    widest = promote("range", widest, cast(0, bound.dtype())).first;
+    index = promote("range", index, cast(0, bound.dtype())).first;
   }
-  // Counting down needs a sign.
   const auto* stride = std::get_if<std::int64_t>(step.literal());
   if (stride && *stride == 0) refuse("the step of a range must not be 0");
-  const DType dtype = stride && *stride < 0 && !widest.type().is_signed() ? DType::int64 : widest.dtype();
-  for (Tile& bound : bounds) bound = cast(bound, dtype);
-  return bounds;
+  // An unsigned index would turn a negative bound or step into a huge one.
+  const auto may_be_negative = [](const Tile& bound) { return !is_plainly_not_negative(bound.value()); };
+  const bool needs_sign = !index.type().is_signed() && std::ranges::any_of(bounds, may_be_negative);
+  for (Tile& bound : bounds) bound = cast(bound, needs_sign ? DType::int64 : index.dtype());
+  return {bounds, index.dtype()};
 }
 
 }  // namespace
@@ -148,26 +135,20 @@ void append(const Block& recorded) {
 
 Tiles for_loop(const Tile& start, const Tile& end, const Tile& step, const Tiles& initial,
                const std::function<Tiles(const Tile&, const Tiles&)>& body, const LoopOptions& options) {
-  Tiles bounds = loop_bounds(start, end, step);
-  // The IR must know the direction. Where only the run knows it, the loop counts up over the mirror image.
-  MaybeTile sign;
-  if (!bounds[2].literal() && !counts_up(*bounds[2].value())) {
-    sign = where(bounds[2] < 0, cast(-1, bounds[2].dtype()), 1);
-    for (Tile& bound : bounds) bound = bound * *sign;
-  }
+  const Range range = loop_range(start, end, step);
   const Tiles first = all_strong(initial);
   Block block;
-  const Tile counter = new_arguments(block, {bounds[0]})[0];
+  const Tile counter = new_arguments(block, {range.bounds[0]})[0];
   const Tiles carried = new_arguments(block, first);
   Tiles next;
-  extend(block, [&] { next = body(sign ? counter * *sign : counter, carried); });
+  extend(block, [&] { next = body(cast(counter, range.index), carried); });
   set_results(block, next, first, "the loop's body");
 
   Attributes attributes;
   if (options.stages) attributes.set("stages", std::max(*options.stages, 1));
   if (options.unroll) attributes.set("unroll", std::max(*options.unroll, 1));
   if (options.flatten) attributes.set("flatten", 1);
-  return place_loop(Opcode::for_loop, values_of(bounds), first, {std::move(block)}, attributes);
+  return place_loop(Opcode::for_loop, values_of(range.bounds), first, {std::move(block)}, attributes);
 }
 
 Tiles while_loop(const Tiles& initial, const std::function<Tile(const Tiles&)>& condition,

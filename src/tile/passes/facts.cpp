@@ -290,8 +290,8 @@ void Facts::visit_loop(const Op& loop) {
   if (loop.code == Opcode::for_loop) {
     const Value* index = loop.blocks[0].arguments[0];
     ValueFacts& facts = facts_[index->id] = either((*this)[loop.operands[0]], (*this)[loop.operands[2]], index->type);
-    const bool counts_down = integer_constant(loop.operands[2]).value_or(1) < 0;
-    if (counts_down && integer_constant(loop.operands[1]) >= -1) facts.may_be_negative = false;
+    if (direction_of(loop) == Direction::down && integer_constant(loop.operands[1]) >= -1)
+      facts.may_be_negative = false;
   }
   for (const auto carried : carried_by(loop)) facts_[carried.result()->id] = (*this)[carried.initial()];
   for (bool changed = true; changed;) {

@@ -1,4 +1,4 @@
-// One view of what `for` and `while` loops carry.
+// One view of what `for` and `while` loops carry, and of the way that a `for` loop counts.
 #pragma once
 
 #include "stile/tile/ir.hpp"
@@ -6,6 +6,13 @@
 namespace stile::tile {
 
 inline bool is_loop(const Op& op) { return op.code == Opcode::for_loop || op.code == Opcode::while_loop; }
+
+// As the usual steps are, which are made of constants and program_count. It looks `depth` ops back.
+bool is_plainly_not_negative(const Value* number, int depth = 6);
+
+// Of a for_loop. `either` is where only the run knows the sign of the step.
+enum class Direction : std::uint8_t { up, down, either };
+Direction direction_of(const Op& loop);
 
 // The places of a loop's carried value. `Loop` is Op or const Op.
 template <class Loop>

@@ -2,9 +2,40 @@
 
 #include <algorithm>
 
+#include "tile/ir/kinds.hpp"
 #include "tile/passes/passes.hpp"
 
 namespace stile::tile {
+namespace {
+
+Value* stepped(const Builder& builder, Value* index, Value* step, int distance) {
+  return apply(builder, Opcode::add, index, apply(builder, Opcode::multiply, step, distance));
+}
+
+// Whether a loop has an iteration `distance` after the one at `index`. An index past the end must not wrap around.
+Value* runs_later(const Builder& builder, Direction direction, Value* index, Value* end, Value* step, int distance) {
+  if (direction == Direction::either) {
+    Value* down = runs_later(builder, Direction::down, index, end, step, distance);
+    Value* up = runs_later(builder, Direction::up, index, end, step, distance);
+    return select(builder, apply(builder, Opcode::less, step, std::int64_t{0}), down, up);
+  }
+  const bool is_up = direction == Direction::up;
+  if (index->type.bits() < 64) {
+    end = converted(builder, end, DType::int64);
+    step = converted(builder, step, DType::int64);
+    index = stepped(builder, converted(builder, index, DType::int64), step, distance);
+  } else {
+    // With no wider type, the end comes nearer instead, and stops at the type's limit.
+    Value* nearest = apply(builder, Opcode::add, step, is_up ? least_of(step->type) : greatest_of(step->type));
+    for (int i = 0; i < distance; ++i) {
+      end = apply(builder, is_up ? Opcode::maximum : Opcode::minimum, end, nearest);
+      end = apply(builder, Opcode::subtract, end, step);
+    }
+  }
+  return is_up ? apply(builder, Opcode::less, index, end) : apply(builder, Opcode::less, end, index);
+}
+
+}  // namespace
 
 MemoryEffects::MemoryEffects(const Function& function, const Facts& facts, const Block& block) : facts_(facts) {
   const std::vector<int> uses = count_uses(function);
@@ -100,18 +131,10 @@ Values Lookahead::initial_state(const ValueMap& outside) const {
 
 Lookahead::Iteration Lookahead::compute(const Builder& builder, ValueMap outside, Value* index, int distance,
                                         Value* condition, Values& state) const {
-  // In 64 bits, where an index past the end cannot wrap around.
-  const auto wide = [&](Value* value) { return converted(builder, value, DType::int64); };
-  const auto later = [&](Value* from, Value* step) {
-    return apply(builder, Opcode::add, from, apply(builder, Opcode::multiply, step, distance));
-  };
-  Value *end = wide(mapped(outside, loop_->operands[1])), *step = mapped(outside, loop_->operands[2]);
-  Value* reached = later(wide(index), wide(step));
-  if (integer_constant(loop_->operands[2]).value_or(1) < 0) std::swap(reached, end);
-
-  Iteration iteration{std::move(outside),
-                      apply(builder, Opcode::bit_and, apply(builder, Opcode::less, reached, end), condition)};
-  iteration.values[loop_->blocks[0].arguments[0]] = later(index, step);
+  Value *end = mapped(outside, loop_->operands[1]), *step = mapped(outside, loop_->operands[2]);
+  Value* exists = runs_later(builder, direction_of(*loop_), index, end, step, distance);
+  Iteration iteration{std::move(outside), apply(builder, Opcode::bit_and, exists, condition)};
+  iteration.values[loop_->blocks[0].arguments[0]] = stepped(builder, index, step, distance);
   for (std::size_t i = 0; i < state.size(); ++i) iteration.values[carried_[i].argument()] = state[i];
   clone(builder, loop_->blocks[0], iteration);
   for (std::size_t i = 0; i < state.size(); ++i) state[i] = mapped(iteration.values, carried_[i].next());

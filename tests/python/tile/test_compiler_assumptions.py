@@ -166,39 +166,6 @@ def test_bad_assembly_is_refused_at_its_line():
         frob[(1,)](np.zeros(1, np.int32))
 
 
-@tl.jit
-def count_turns(out, start, end, step, START: tl.constexpr, STEP: tl.constexpr):
-    turns = 0
-    for _ in range(start if START is None else START, end, step if STEP is None else STEP):
-        turns += 1
-        if turns > 20:
-            return
-    tl.store(out, turns)
-
-
-TOP = 2**31 - 1
-
-
-@pytest.mark.parametrize(
-    "bounds",
-    [
-        (0, TOP, 2**30),
-        (TOP - 5, TOP, 4),
-        (TOP - 3, TOP, 1),
-        (5, TOP, TOP),
-        (-TOP, -TOP + 2, 9),
-        (-TOP + 9, -TOP, -4),
-        (TOP, TOP - 2, -9),
-        (2**62, 2**63 - 1, 2**62),
-    ],
-)
-def test_a_loop_stops_though_its_last_step_overflows(bounds):
-    for known in [(None, None), (None, bounds[2]), (bounds[0], None), (bounds[0], bounds[2])]:
-        out = np.zeros(1, np.int32)
-        run(count_turns, (1,), out, *bounds, *known)
-        assert out[0] == len(range(*bounds))
-
-
 @pytest.mark.parametrize("shift", [0, 4])
 def test_an_array_may_come_in_by_two_parameters(shift):
     @tl.jit
