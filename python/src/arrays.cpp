@@ -17,7 +17,7 @@ namespace stile::python {
 struct Framework {
   nb::object type;  // held, so that no other type gets its address
   const dlpack::ExchangeApi* exchange;
-  nb::object objection, current_stream, export_capsule, describe, empty, mark_written;
+  nb::object is_negated, objection, current_stream, export_capsule, describe, empty, mark_written;
 };
 
 namespace {
@@ -40,10 +40,11 @@ const Framework* find_framework(nb::handle array) {
   const nb::object adapter = nb::module_::import_("stile._frameworks").attr("framework_of")(type);
   if (adapter.is_none()) return nullptr;
   const auto method = [&](const char* name) { return nb::getattr(adapter, name, nb::none()); };
-  Framework framework{nb::borrow(type),    dlpack::exchange_api_of(type),
-                      method("objection"), method("current_stream"),
-                      method("export"),    method("describe"),
-                      method("empty"),     method("mark_written")};
+  Framework framework{nb::borrow(type),         dlpack::exchange_api_of(type),
+                      method("is_negated"),     method("objection"),
+                      method("current_stream"), method("export"),
+                      method("describe"),       method("empty"),
+                      method("mark_written")};
   return &known.emplace(type.ptr(), std::move(framework)).first->second;
 }
 
@@ -190,6 +191,10 @@ ArrayCall::Imported ArrayCall::import(std::string_view name, nb::handle array, A
   }
   if (!first_) first_ = array;
   try {
+    // DLPack drops the sign of such a view.
+    if (!framework->is_negated.is_none() && framework->is_negated(array).is(Py_True)) {
+      throw InvalidArgument("is a lazily negated view; pass its resolve_neg()");
+    }
     if (access != Access::pointer || !framework->exchange) {
       const nb::object objection = framework->objection(array, access == Access::write);
       if (!objection.is_none()) throw InvalidArgument(nb::cast<std::string>(objection));

@@ -85,11 +85,12 @@ class CuPy(Framework):
 class Torch(Framework):
     def __init__(self) -> None:
         self.torch = sys.modules["torch"]
+        self.is_negated = self.torch.Tensor.is_neg  # apart from `objection`, which a tile kernel's launch skips
 
     def objection(self, array: Any, written: bool) -> str | None:
         if array.requires_grad and self.torch.is_grad_enabled():
             return "requires a gradient, which this call would lose; use stile.torch, detach() or torch.no_grad()"
-        return "is a lazily negated view; pass its resolve_neg()" if array.is_neg() else None
+        return None
 
     def current_stream(self, ordinal: int) -> int:
         return int(self.torch.cuda.current_stream(ordinal).cuda_stream)
