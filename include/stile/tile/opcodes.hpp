@@ -49,7 +49,8 @@
   OP(math, elementwise)            /* (x) {function}: one instruction: sqrt, sqrt_rn, rsqrt, floor, ceil, trunc, */ \
                                    /* rint; for float32 only, exp, exp2, fast_{rcp,log2,sin,cos,tanh} */ \
   OP(pointer_add, elementwise)     /* (pointers, offsets): in elements, of any integer type */ \
-  OP(assembly, elementwise)        /* (x...) {text, constraints, pack, [impure]}: any types, one or more results */ \
+  OP(assembly, elementwise)        /* (x...) {text, constraints, pack, [impure], [dealt]}: any types, one or more */ \
+                                   /* results. If dealt, each `pack` operands or results in turn make one pack */ \
   OP(hint, elementwise)            /* (x) {[multiple_of], [contiguous], [constant]}: x, with a promise per axis */ \
   \
   OP(load, reads)                  /* (pointers, [mask, [other]]) {[cache], [eviction], [volatile]} */ \

@@ -96,10 +96,9 @@ Operands run_once(Ptx& ptx, const Op& op, std::span<const Constraint> constraint
   return results;
 }
 
-}  // namespace
-
-Tiles apply_assembly(Emitter& emitter, const Op& op, const Tiles& operands, int count) {
-  Ptx& ptx = emitter.ptx;
+// Each `pack` elements in turn make a pack. `given` and `made` stand for the op's operands and results.
+Tiles apply_to_packs(Ptx& ptx, const Op& op, const Values& given, const Values& made, const Tiles& operands,
+                     int count) {
   const int pack = static_cast<int>(op.attributes.integer("pack"));
   const std::vector<Constraint> constraints = parse_constraints(op);
   const auto registers_for = [&](const Values& values) {
@@ -108,28 +107,28 @@ Tiles apply_assembly(Emitter& emitter, const Op& op, const Tiles& operands, int 
     return registers;
   };
   const std::ptrdiff_t outputs = std::ranges::count(constraints, true, &Constraint::is_output);
-  if (outputs != registers_for(op.results) || std::ssize(constraints) - outputs != registers_for(op.operands)) {
+  if (outputs != registers_for(made) || std::ssize(constraints) - outputs != registers_for(given)) {
     fail_at(op.location,
             text("with pack={} the assembly has {} outputs and {} inputs, but its constraints name {} and {}", pack,
-                 registers_for(op.results), registers_for(op.operands), outputs, std::ssize(constraints) - outputs));
+                 registers_for(made), registers_for(given), outputs, std::ssize(constraints) - outputs));
   }
   const std::string body = pattern_of(op, constraints.size());
 
-  Tiles results(op.results.size());
+  Tiles results(made.size());
   for (int first = 0; first < count; first += pack) {
     Operands inputs;
     for (std::size_t k = 0; k < operands.size(); ++k) {
-      const Type& type = op.operands[k]->type;
+      const Type& type = given[k]->type;
       Operands group(operands[k].begin() + first, operands[k].begin() + std::min(first + pack, count));
       group.resize(pack, immediate(0, width_of(type)));
       if (sharing(type, pack) > 1) group = ptx.pack(group, type.element_bytes());
       for (const Operand input : group)
         inputs.push_back(pack > 1 || type.is_pointer() ? input : extended(ptx, input, type.element));
     }
-    const Operands made = run_once(ptx, op, constraints, body, inputs);
-    auto next = made.begin();
+    const Operands registers = run_once(ptx, op, constraints, body, inputs);
+    auto next = registers.begin();
     for (std::size_t k = 0; k < results.size(); ++k) {
-      const Type& type = op.results[k]->type;
+      const Type& type = made[k]->type;
       const bool is_packed = sharing(type, pack) > 1;
       while (std::ssize(results[k]) < first + pack) {
         const Operand output = fitted(ptx, *next++, is_packed ? Width::b32 : width_of(type));
@@ -139,6 +138,24 @@ Tiles apply_assembly(Emitter& emitter, const Op& op, const Tiles& operands, int 
       }
       results[k].resize(std::min(first + pack, count));
     }
+  }
+  return results;
+}
+
+}  // namespace
+
+Tiles apply_assembly(Emitter& emitter, const Op& op, const Tiles& operands, int count) {
+  const auto hands = static_cast<int>(op.attributes.flag("dealt") ? op.attributes.integer("pack") : 1);
+  Values given, made;
+  for (std::size_t k = 0; k < op.operands.size(); k += hands) given.push_back(op.operands[k]);
+  for (std::size_t k = 0; k < op.results.size(); k += hands) made.push_back(op.results[k]);
+  Tiles packs(given.size(), Operands(count * hands)), results(op.results.size());
+  for (std::size_t k = 0; k < operands.size(); ++k) {
+    for (int i = 0; i < count; ++i) packs[k / hands][i * hands + k % hands] = operands[k][i];
+  }
+  packs = apply_to_packs(emitter.ptx, op, given, made, packs, count * hands);
+  for (std::size_t k = 0; k < results.size(); ++k) {
+    for (int i = 0; i < count; ++i) results[k].push_back(packs[k / hands][i * hands + k % hands]);
   }
   return results;
 }

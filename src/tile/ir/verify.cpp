@@ -13,6 +13,13 @@ namespace {
 bool in_registers(const Type& type) { return type.kind == Type::Kind::number || type.is_pointer(); }
 bool is_index(const Type& type) { return type.is_integer() && type.is_scalar(); }
 
+bool are_dealt(const Values& values, std::size_t pack) {
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (values[i]->type != values[i - i % pack]->type) return false;
+  }
+  return values.size() % pack == 0;
+}
+
 Shape without(Shape shape, int axis) {
   shape.erase(shape.begin() + axis);
   return shape;
@@ -129,7 +136,11 @@ void check_elementwise(const OpCheck& c) {
       c.counts(0, any_count, any_count);
       attributes.text("text");
       attributes.text("constraints");
-      return c.that(attributes.integer("pack") >= 1 && attributes.integer("pack") <= 64, "a pack from 1 to 64");
+      c.that(attributes.integer("pack") >= 1 && attributes.integer("pack") <= 64, "a pack from 1 to 64");
+      if (!attributes.flag("dealt")) return;
+      return c.that(
+          are_dealt(c.op.operands, attributes.integer("pack")) && are_dealt(c.op.results, attributes.integer("pack")),
+          "operands and results in whole packs of one type");
     case hint:
       c.counts(1, 1);
       for (const char* promise : {"multiple_of", "contiguous", "constant"}) {

@@ -1,6 +1,11 @@
 // Hints, inline assembly, printing and assertions.
 #include <algorithm>
 
+#include <algorithm>
+#include <bit>
+#include <iterator>
+#include <utility>
+
 #include "tile/language/rules.hpp"
 
 namespace stile::tile::language {
@@ -17,13 +22,19 @@ Tiles assembly(std::string code, std::string constraints, const Tiles& arguments
                int pack, bool pure) {
   if (results.empty()) refuse("inline assembly needs at least one result");
   if (pack < 1) refuse("inline assembly takes at least one element at a time, not {}", pack);
-  const Tiles operands = broadcast(arguments);
-  std::vector<Type> types;
-  types.reserve(results.size());
-  for (const DType dtype : results) types.push_back({dtype, operands.empty() ? Shape{} : operands[0].shape()});
+  Tiles operands = broadcast(arguments);
   Attributes attributes{{"text", std::move(code)}, {"constraints", std::move(constraints)}, {"pack", pack}};
   if (!pure) attributes.set("impure", 1);
-  return tiles_of(builder().op(Opcode::assembly, values_of(operands), types, attributes)->results);
+  // Triton promises no grouping, but gives neighbours in practice, and kernels that unpack 4-bit weights count on it.
+  const bool has_runs = !operands.empty() && operands[0].rank() > 0 && operands[0].shape().back() % pack == 0;
+  const int hands = has_runs && std::has_single_bit(static_cast<unsigned>(pack)) ? pack : 1;
+  if (hands > 1) attributes.set("dealt", 1);
+  for (const Tile& whole : std::exchange(operands, {}))
+    std::ranges::copy(deal(whole, hands), std::back_inserter(operands));
+  std::vector<Type> types;
+  for (const DType dtype : results)
+    types.insert(types.end(), hands, {dtype, operands.empty() ? Shape{} : operands[0].shape()});
+  return collect(tiles_of(builder().op(Opcode::assembly, values_of(operands), types, attributes)->results), hands);
 }
 
 Tile declassify(const Tile& x) {

@@ -56,19 +56,29 @@ class Widener {
   ValueMap tiles_;
 };
 
-// Deals the elements out to `count` tiles, and `gathered` undoes it.
-void deal(const Tile& x, int count, Tiles& hands) {
-  if (count == 1) return hands.push_back(x);
-  const auto [even, odd] = split(reshape(x, {x.type().elements() / 2, 2}));
-  deal(even, count / 2, hands);
-  deal(odd, count / 2, hands);
-}
-
-Tile gathered(const Tile* hands, int count) {
-  return count == 1 ? *hands : interleave(gathered(hands, count / 2), gathered(hands + count / 2, count / 2));
-}
-
 }  // namespace
+
+Tiles deal(const Tile& x, int count) {
+  if (count == 1) return {x};
+  Shape pairs = x.shape();
+  pairs.back() /= 2;
+  pairs.push_back(2);
+  const auto [even, odd] = split(reshape(x, pairs));
+  const Tiles evens = deal(even, count / 2), odds = deal(odd, count / 2);
+  Tiles hands;
+  for (int i = 0; i < count; ++i) hands.push_back((i % 2 == 0 ? evens : odds)[i / 2]);
+  return hands;
+}
+
+Tiles collect(const Tiles& hands, int count) {
+  if (count == 1) return hands;
+  const int half = count / 2;
+  Tiles merged;
+  for (std::size_t first = 0; first < hands.size(); first += count) {
+    for (int i = 0; i < half; ++i) merged.push_back(interleave(hands[first + i], hands[first + half + i]));
+  }
+  return collect(merged, half);
+}
 
 Tiles map_elementwise(const Tiles& inputs, const Combiner& function, int pack) {
   if (inputs.empty()) refuse("map_elementwise needs at least one input");
@@ -77,7 +87,10 @@ Tiles map_elementwise(const Tiles& inputs, const Combiner& function, int pack) {
     refuse("map_elementwise takes a pack that is a power of two and divides {}, not {}", describe(operands[0]), pack);
   }
   Tiles hands, scalars, results;
-  for (const Tile& operand : operands) deal(operand, pack, hands);
+  for (const Tile& operand : operands) {
+    const Tiles dealt = deal(pack == 1 ? operand : reshape(operand, {operand.type().elements()}), pack);
+    hands.insert(hands.end(), dealt.begin(), dealt.end());
+  }
   Widener widener(hands[0].shape());
   for (const Tile& hand : hands) {
     widener.bind(scalars.emplace_back(builder().function->new_value(hand.type().with_shape({}))).value(), hand);
@@ -90,9 +103,7 @@ Tiles map_elementwise(const Tiles& inputs, const Combiner& function, int pack) {
 
   hands.clear();
   for (Value* scalar : given) hands.push_back(widener.wide(scalar));
-  for (std::size_t first = 0; first < hands.size(); first += pack) {
-    results.push_back(reshape(gathered(&hands[first], pack), operands[0].shape()));
-  }
+  for (const Tile& whole : collect(hands, pack)) results.push_back(reshape(whole, operands[0].shape()));
   return results;
 }
 

@@ -38,5 +38,9 @@ int checked_axis(std::string_view operation, int axis, int rank);
 Tile coordinates(const Shape& shape, int axis);
 // `count` elements along an axis, from `start`. Those past either end repeat the nearest.
 Tile take(const Tile& x, int axis, int start, int count);
+// Tile i has element i of every `count` neighbours on the last axis, whose extent that power of two divides.
+Tiles deal(const Tile& x, int count);
+// Undoes it, for each `count` of the hands.
+Tiles collect(const Tiles& hands, int count);
 
 }  // namespace stile::tile::language
