@@ -18,12 +18,19 @@ nb::handle descriptions() {
   return module;
 }
 
-// Kernels written for PyTorch take a slice as a mere starting point, as in `offsets[:-1]`, and read on past its end.
-void reach_end_of_storage(TensorView& view, nb::handle array) {
+bool is_wrapped(nb::handle value) {
+  static nb::handle wrapper;
+  if (!wrapper) wrapper = descriptions().attr("constexpr");
+  return value.type().is(wrapper);
+}
+
+// Kernels written for PyTorch take a slice as a mere starting point, as in `offsets[1:-1]`, and read past both ends.
+void reach_whole_storage(TensorView& view, nb::handle array) {
   if (view.elements() == 0 || !nb::hasattr(array, "untyped_storage")) return;
   const auto bytes = nb::cast<std::int64_t>(array.attr("untyped_storage")().attr("nbytes")());
-  view.shape = {bytes / size_of(view.dtype) - nb::cast<std::int64_t>(array.attr("storage_offset")())};
-  view.strides = {1};
+  const auto before = nb::cast<std::int64_t>(array.attr("storage_offset")());
+  view.shape = {before + 1, bytes / size_of(view.dtype) - before};
+  view.strides = {-1, 1};
 }
 
 }  // namespace
@@ -54,6 +61,7 @@ nb::object TileArguments::add(const TileParameter& parameter, nb::handle value) 
   if (is_array(value)) return add_array(parameter, value);
   if (parameter.is_array) refuse(parameter, value, "pass an array");
   if (nb::hasattr(value, "block_shape")) return add_descriptor(parameter, value);
+  if (nb::hasattr(value, "data_ptr") && nb::hasattr(value, "dtype")) return add_address(value);
   // A NumPy scalar counts as the Python number that it equals.
   if (nb::hasattr(value, "item") && nb::hasattr(value, "dtype")) return add(parameter, value.attr("item")());
   if (!nb::cast<bool>(descriptions().attr("is_constant")(value))) {
@@ -87,6 +95,8 @@ nb::object TileArguments::add_constant(const TileParameter& parameter, nb::handl
     return add_array(parameter, value);
   } else if (nb::hasattr(value, "item") && nb::hasattr(value, "dtype")) {
     return add_constant(parameter, value.attr("item")());
+  } else if (is_wrapped(value)) {
+    return add({.name = parameter.name, .is_constexpr = true}, value.attr("value"));
   } else {
     if (PyObject_Hash(object) == -1) {
       PyErr_Clear();
@@ -124,7 +134,7 @@ const TensorView& TileArguments::pass_array(const TileParameter& parameter, nb::
   const ArrayCall::Imported imported = call_.pointer(parameter.name, array);
   if (!imported.writable) read_only_.emplace_back(passed_.size(), array);
   auto& view = std::get<TensorView>(passed_.emplace_back(imported.view));
-  if (!view.device && !parameter.is_array) reach_end_of_storage(view, array);
+  if (!view.device && !parameter.is_array) reach_whole_storage(view, array);
   note('p', view.dtype);
   return view;
 }
@@ -136,6 +146,15 @@ nb::object TileArguments::add_array(const TileParameter& parameter, nb::handle v
   note('a', view.rank());
   for (const Dims* dims : {&view.shape, &view.strides}) passed_.insert(passed_.end(), dims->begin(), dims->end());
   return describe("array", name_of(view.dtype), view.rank());
+}
+
+// Triton asks no more of an array, so libraries pass wrappers and mock-ups.
+nb::object TileArguments::add_address(nb::handle value) {
+  const nb::object given = value.attr("dtype");
+  const DType dtype = to_dtype(nb::getattr(given, "stile_name", given));
+  passed_.emplace_back(nb::cast<std::uint64_t>(value.attr("data_ptr")()));
+  note('p', dtype);
+  return describe("pointer", name_of(dtype));
 }
 
 nb::object TileArguments::add_descriptor(const TileParameter& parameter, nb::handle value) {

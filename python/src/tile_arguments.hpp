@@ -42,6 +42,7 @@ class TileArguments {
   nb::object add_constant(const TileParameter& parameter, nb::handle value);
   nb::object add_number(const TileParameter& parameter, nb::handle value);
   nb::object add_array(const TileParameter& parameter, nb::handle value);
+  nb::object add_address(nb::handle value);
   nb::object add_descriptor(const TileParameter& parameter, nb::handle value);
   nb::object add_each(const TileParameter& parameter, nb::handle values);
   const TensorView& pass_array(const TileParameter& parameter, nb::handle array);

@@ -9,8 +9,9 @@ import typing as _typing
 from builtins import slice, tuple
 
 from stile._core import CompileError as CompilationError
+from stile._core import Error as TritonError
 from stile._core.tile import Kernel
-from stile.tile import extra, math, random, runtime, target_info, testing, tools
+from stile.tile import compiler, extra, math, random, runtime, target_info, testing, tools
 from stile.tile._arithmetic import (
     _log2,
     abs,
@@ -70,6 +71,7 @@ from stile.tile._directives import (
     static_range,
 )
 from stile.tile._host import reinterpret, set_allocator, strides
+from stile.tile._interface import KernelInterface, MockTensor
 from stile.tile._jit import JITFunction, jit
 from stile.tile._memory import (
     advance,
@@ -183,18 +185,22 @@ else:
     from stile.tile._types import constexpr
 
 OutOfResources = CompilationError
+CONSTEXPR_0 = constexpr(0)
 
 # The version of Triton whose language this is. Kernels test it to choose their imports.
 __version__ = "3.6.0"
 
 # Kernels reach the same names by several of Triton's module paths.
-language = core = standard = _sys.modules[__name__]
-for _alias in ("language", "core", "standard", "language.core", "language.standard"):
+language = core = standard = errors = _sys.modules[__name__]
+for _alias in ("language", "core", "standard", "errors", "language.core", "language.standard"):
     _sys.modules[f"{__name__}.{_alias}"] = language
 for _alias in ("autotuner", "errors", "jit"):
     _sys.modules[f"{__name__}.runtime.{_alias}"] = runtime
     setattr(runtime, _alias, runtime)
 _sys.modules[f"{__name__}.runtime.driver"] = runtime
+for _alias in ("compiler", "errors"):
+    _sys.modules[f"{__name__}.compiler.{_alias}"] = compiler
+    setattr(compiler, _alias, compiler)
 for _inner in ("math", "random", "target_info", "extra", "extra.libdevice", "extra.cuda", "extra.cuda.libdevice"):
     _sys.modules[f"{__name__}.language.{_inner}"] = _sys.modules[f"{__name__}.{_inner}"]
 

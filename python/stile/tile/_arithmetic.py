@@ -1,6 +1,7 @@
 """Elementwise functions, and matrix products."""
 
 import operator
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -119,7 +120,8 @@ def dot(
 ) -> Tile:
     if input_precision is not None and allow_tf32 is not None:
         refuse("dot takes input_precision or allow_tf32, not both")
-    precision = (input_precision or ("tf32" if allow_tf32 is None or allow_tf32 else "ieee")).lower()
+    usual = os.environ.get("TRITON_F32_DEFAULT") or ("tf32" if allow_tf32 is None or allow_tf32 else "ieee")
+    precision = (input_precision or usual).lower()
     # Products split into bfloat16 parts are served by the next more exact method.
     precision = {"bf16x3": "tf32x3", "bf16x6": "ieee"}.get(precision, precision)
     if max_num_imprecise_acc is not None and acc is not None and input.dtype.is_fp8():

@@ -2,11 +2,14 @@
 
 import dataclasses
 import functools
+import inspect
+import math
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from stile._core import CompileError, InvalidArgument
+from stile.tile._interface import KernelInterface, MockTensor
 
 Arguments = dict[str, Any]
 
@@ -21,13 +24,26 @@ class Config:
     num_ctas: int = 1
     maxnreg: int | None = None
     pre_hook: Callable[[Arguments], object] | None = None
+    ir_override: str | None = None
 
     def all_kwargs(self) -> Arguments:
-        options = {"num_warps": self.num_warps, "num_stages": self.num_stages, **self.kwargs}
-        return options if self.maxnreg is None else {"maxnreg": self.maxnreg, **options}
+        chosen = dict(self.kwargs)
+        for name in ("num_warps", "num_ctas", "num_stages", "maxnreg", "ir_override"):
+            if (value := getattr(self, name)) is not None:
+                chosen[name] = value
+        return chosen
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name}: {value}" for name, value in self.all_kwargs().items())
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Config) and (str(self), self.pre_hook) == (str(other), other.pre_hook)
+
+    def __hash__(self) -> int:
+        return hash(str(self))
 
 
-class _Wrapper:
+class _Wrapper(KernelInterface[Any]):
     """Adds keyword arguments to the launches of the kernel or wrapper below it."""
 
     def __init__(self, fn: Any) -> None:
@@ -43,17 +59,13 @@ class _Wrapper:
     def _named(self, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
         return dict(zip(self.arg_names, args), **kwargs)  # noqa: B905 - a keyword would slow every launch
 
-    def __getitem__(self, grid: Any) -> Callable[..., Any]:
-        return functools.partial(self.run, grid=grid)
-
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return self.fn(*args, **kwargs)
 
-    def run(self, /, *args: Any, grid: Any, **kwargs: Any) -> Any:
+    def run(self, /, *args: Any, grid: Any, warmup: bool = False, **kwargs: Any) -> Any:
+        if warmup:
+            return self.fn.run(*args, grid=grid, warmup=True, **self._complete((0,), args, kwargs))
         return self.fn[grid](*args, **self._complete(grid, args, kwargs))
-
-    def warmup(self, /, *args: Any, grid: Any = None, **kwargs: Any) -> Any:
-        return self.fn.warmup(*args, **self._complete((0,), args, kwargs))
 
     def trial(self, grid: Any, args: tuple[Any, ...], kwargs: Arguments) -> Any:
         return self.fn.trial(grid, args, self._complete(grid, args, kwargs))
@@ -76,10 +88,15 @@ def _zero(array: Any) -> None:
         array[...] = 0
 
 
+def _no_hook(named: Arguments, **_: Any) -> None:
+    pass
+
+
 class Autotuner(_Wrapper):
     """`cache` holds the choice for each key, and `configs_timings` the costs of the last trials.
 
-    Libraries derive from it, so its parameters and public attributes are Triton's. Those about timing are ignored.
+    Libraries derive from it, so its parameters, public attributes and `_bench` are Triton's. The options about timing
+    are ignored.
     """
 
     def __init__(
@@ -100,13 +117,18 @@ class Autotuner(_Wrapper):
         cache_results: bool = False,
     ) -> None:
         super().__init__(fn)
+        self.base_fn = fn
+        while not inspect.isfunction(self.base_fn):
+            self.base_fn = self.base_fn.fn
+        self.nargs: Arguments | None = None  # the arguments given by position, which a subclass's `run` sets
         self.configs = list(configs) or [Config({})]
         self.keys = list(key)
         self.cache: dict[tuple[Any, ...], Config] = {}
         self.configs_timings: dict[Config, float] = {}
         self.best_config: Config | None = None
+        self._untimed: dict[tuple[Any, ...], Config] = {}  # choices that stand until a launch can be timed
         self.reset_to_zero, self.restore_value = list(reset_to_zero or ()), list(restore_value or ())
-        self.pre_hook, self.post_hook = pre_hook, post_hook
+        self.pre_hook, self.post_hook = pre_hook or _no_hook, post_hook or _no_hook
         self.user_defined_pre_hook, self.user_defined_post_hook = bool(pre_hook), bool(post_hook)
         pruning = prune_configs_by or {}
         self.early_config_prune = pruning.get("early_config_prune")
@@ -115,6 +137,9 @@ class Autotuner(_Wrapper):
 
     def _complete(self, grid: Any, args: tuple[Any, ...], kwargs: Arguments) -> Arguments:
         named = self._named(args, kwargs)
+        if len(self.configs) == 1:
+            self.best_config = self.configs[0]
+            return self._apply(self.best_config, named, kwargs)
         arrays = [value for value in named.values() if hasattr(value, "dtype")]
         device = getattr(arrays[0], "device", None) if arrays else None
         place = device if device.__hash__ else str(device)
@@ -131,13 +156,16 @@ class Autotuner(_Wrapper):
             config.pre_hook(named | chosen)
         return chosen | kwargs if kwargs else chosen
 
-    def _candidates(self, args: tuple[Any, ...], kwargs: Arguments) -> list[Config]:
+    def prune_configs(self, kwargs: Arguments) -> list[Config]:
+        return self._candidates(self.nargs or {}, kwargs)
+
+    def _candidates(self, positional: Arguments, kwargs: Arguments) -> list[Config]:
         configs = self.configs
         if prune := self.early_config_prune:
-            configs = list(prune(configs, self._named(args, {}), **kwargs))
+            configs = list(prune(configs, positional, **kwargs))
         if model := self.perf_model:
             keep = self.configs_top_k
-            ranked = sorted(configs, key=lambda config: model(**self._named(args, kwargs), **config.all_kwargs()))
+            ranked = sorted(configs, key=lambda config: model(**positional | kwargs | config.all_kwargs()))
             configs = ranked[: max(1, int(len(self.configs) * keep)) if isinstance(keep, float) else keep]
         if not configs:
             raise InvalidArgument("early_config_prune left no config")
@@ -145,43 +173,60 @@ class Autotuner(_Wrapper):
 
     def warmup(self, /, *args: Any, grid: Any = None, **kwargs: Any) -> Any:
         """Compiles each config, and gives a list."""
-        return [self.fn.warmup(*args, **config.all_kwargs() | kwargs) for config in self._candidates(args, kwargs)]
+        args = tuple(map(MockTensor.wrap_dtype, args))
+        configs = self._candidates(self._named(args, {}), kwargs)
+        return [self.fn.warmup(*args, grid=grid, **config.all_kwargs() | kwargs) for config in configs]
 
-    def _try(self, grid: Any, args: tuple[Any, ...], kwargs: Arguments) -> Any:
+    def _try(self, config: Config, grid: Any, args: tuple[Any, ...], kwargs: Arguments) -> Any:
+        kwargs = self._apply(config, self._named(args, kwargs), kwargs)
         # Only the author's hooks: those that a subclass sets restore the arrays, as a trial does anyway.
         named = self._named(args, kwargs)
-        if self.pre_hook and self.user_defined_pre_hook:
+        if self.user_defined_pre_hook:
             self.pre_hook(named)
         try:
             return self.fn.trial(grid, args, kwargs)
         finally:
-            if self.post_hook and self.user_defined_post_hook:
+            if self.user_defined_post_hook:
                 self.post_hook(named, exception=sys.exc_info()[1])
 
-    def _choose(self, key: tuple[Any, ...], grid: Any, args: tuple[Any, ...], kwargs: Arguments) -> Config:
-        named, configs = self._named(args, kwargs), self._candidates(args, kwargs)
-        if len(configs) == 1:
-            return self.cache.setdefault(key, configs[0])
+    def _bench(self, /, *args: Any, config: Config, grid: Any, warmup: bool = False, **kwargs: Any) -> list[float]:
+        """A config's cost, as its median and two quantiles."""
+        try:
+            return [self._try(config, grid, args, kwargs) or 0.0] * 3
+        except CompileError:
+            return [math.inf] * 3
+
+    def _costs(self, configs: list[Config], grid: Any, args: tuple[Any, ...], kwargs: Arguments) -> dict[Config, Any]:
+        """Of the configs that compile. Where nothing is timed, only the first is there, with None."""
         costs, errors = {}, []
         for config in configs:
             try:
-                cost = self._try(grid, args, self._apply(config, named, kwargs))
+                costs[config] = self._try(config, grid, args, kwargs)
             except CompileError as error:
                 errors.append(error)
                 continue
-            if cost is None:
-                return config
-            costs[config] = cost
+            if costs[config] is None:
+                break
         if not costs:
             raise errors[0]
-        if not any(costs.values()):
-            return next(iter(costs))  # a dry run, or an empty grid
-        # Trials leave no mark, but a kernel written for Triton may count on this.
+        return costs
+
+    def _choose(self, key: tuple[Any, ...], grid: Any, args: tuple[Any, ...], kwargs: Arguments) -> Config:
+        named, untimed = self._named(args, kwargs), self._untimed.get(key)
+        if untimed and self.fn.trial(grid, args, self._apply(untimed, named, kwargs)) is None:
+            return untimed
+        configs = self._candidates(self._named(args, {}), kwargs)
+        costs = self._costs(configs, grid, args, kwargs) if len(configs) > 1 else {configs[0]: math.nan}
         best = min(costs, key=costs.__getitem__)
+        if costs[best] == 0:
+            return best  # a dry run, or an empty grid
+        # Trials leave no mark, but a kernel written for Triton may count on this.
         for name in self.reset_to_zero:
-            _zero(named[name])
-        if self.pre_hook and self.user_defined_pre_hook:
+            _zero(named.get(name))
+        if self.user_defined_pre_hook:
             self.pre_hook(named | best.all_kwargs(), reset_only=True)
+        if costs[best] is None:
+            return self._untimed.setdefault(key, best)
         self.configs_timings = costs
         return self.cache.setdefault(key, best)
 

@@ -3,6 +3,7 @@
 import ast
 import builtins
 import functools
+import inspect
 import itertools
 import operator
 from collections.abc import Callable, Iterator
@@ -14,7 +15,7 @@ from stile.tile._arithmetic import maximum, minimum
 from stile.tile._frame import Frame
 from stile.tile._merging import decayed
 from stile.tile._tensor import tensor, to_tensor
-from stile.tile._types import constexpr, int1, refuse, unwrap
+from stile.tile._types import constexpr, int1, like, refuse, unwrap
 
 MAX_UNROLLED = 1 << 16
 
@@ -122,8 +123,12 @@ class Expressions(Frame):
                 refuse(f"{len(items)} values cannot be unpacked into {len(target.elts)}")
             for inner, item in zip(target.elts, items, strict=True):
                 self.assign(inner, item)
+        elif isinstance(target, ast.Subscript) and isinstance(old := self.value(target.value), tuple):
+            items = list(old)
+            items[self.value(target.slice)] = value
+            self.assign(target.value, like(old, iter(items)))
         else:
-            refuse(f"a kernel assigns only to names, not to {ast.unparse(target)}; tiles and tuples do not change")
+            refuse(f"a kernel assigns only to names and to items of tuples, not to {ast.unparse(target)}")
 
     def value_Constant(self, node: ast.Constant) -> Any:
         return node.value
@@ -186,7 +191,7 @@ class Expressions(Frame):
                 return getattr(to_tensor(owner), node.attr)
             raise
         # On the host a kernel in a class is not a method, so Python has not bound it.
-        is_method = hasattr(found, "fn") and vars(type(owner)).get(node.attr) is found
+        is_method = hasattr(found, "fn") and inspect.getattr_static(type(owner), node.attr, None) is found
         return functools.partial(found, owner) if is_method else found
 
     def value_Slice(self, node: ast.Slice) -> Any:

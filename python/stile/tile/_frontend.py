@@ -20,6 +20,7 @@ class Runtime:
     """An argument that is a scalar or a pointer."""
 
     type: dtype
+    seen_as: dtype | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,7 +51,7 @@ def _array_parameters(name: str, element: dtype, rank: int, extent: str) -> tupl
 
 def _parameter(name: str, given: Any) -> Any:
     if isinstance(given, Runtime):
-        return native.parameter(name, given.type.stile_name)
+        return native.parameter(name, given.type.stile_name).to(given.seen_as or given.type)
     if isinstance(given, RuntimeArray):
         return array(*_array_parameters(name, given.element, given.rank, "int64"))
     if isinstance(given, RuntimeDescriptor):

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import hashlib
 import inspect
 import linecache
 import re
@@ -23,16 +24,22 @@ class Source:
         self._lines = linecache.getlines(self.file, fn.__globals__)
 
     @functools.cached_property
+    def lines(self) -> list[str]:
+        """From `first_line`, which may be a decorator's, to the function's end."""
+        lines = self._lines[self.first_line - 1 :]
+        return inspect.getblock(lines) if lines else []
+
+    @functools.cached_property
     def definition(self) -> ast.FunctionDef:
         """Its lines count from 2, which is `first_line`."""
-        lines = self._lines[self.first_line - 1 :]
+        lines = self.lines
         where = f"{self.file}:{self.first_line}"
         if not lines:
             raise CompileError(f"{where}: the source of {self.name} cannot be read; define the kernel in a file")
         # Indenting by a header leaves comments and strings that start further left as they are.
         header = "if True:\n" if lines[0][0].isspace() else "\n"
         try:
-            node = ast.parse(header + "".join(inspect.getblock(lines))).body[0]
+            node = ast.parse(header + "".join(lines)).body[0]
         except SyntaxError:
             node = ast.Pass()
         node = node.body[0] if isinstance(node, ast.If) else node
@@ -50,6 +57,15 @@ def remember_source(fn: Any) -> Source:
     if fn not in _sources:
         _sources[fn] = Source(fn)
     return _sources[fn]
+
+
+def function_from_text(text: str, space: dict[str, Any]) -> Any:
+    """The function that the text defines, with these globals. Its lines can be read as if they were in a file."""
+    file = f"<text {hashlib.sha256(text.encode()).hexdigest()[:12]}>"
+    linecache.cache[file] = (len(text), None, text.splitlines(keepends=True), file)
+    defined: dict[str, Any] = {}
+    exec(compile(text, file, "exec"), space, defined)
+    return defined.popitem()[1]
 
 
 def with_source(error: Exception) -> CompileError:

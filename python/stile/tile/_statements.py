@@ -20,6 +20,8 @@ def _assigned_in(statements: Iterable[ast.AST]) -> Iterator[str]:
     for statement in statements:
         if isinstance(statement, ast.Name):
             yield statement.id
+        if isinstance(statement, ast.Subscript):
+            yield from _assigned_in([statement.value])
         for field in ("targets", "elts", "body", "orelse"):
             yield from _assigned_in(getattr(statement, field, ()))
         if hasattr(statement, "target"):

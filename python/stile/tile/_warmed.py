@@ -12,7 +12,9 @@ from stile._frameworks import framework_of
 
 
 def _holds_array(value: Any) -> bool:
-    return any(map(_holds_array, value)) if isinstance(value, tuple | list) else framework_of(type(value)) is not None
+    if isinstance(value, tuple | list):
+        return any(map(_holds_array, value))
+    return framework_of(type(value)) is not None or hasattr(value, "data_ptr")
 
 
 class CompiledKernel:
@@ -22,7 +24,11 @@ class CompiledKernel:
         self.name: str = jit.fn.__name__
         self.asm = {"ptx": compiled.ptx}
         self.metadata = types.SimpleNamespace(
-            name=self.name, shared=compiled.shared_bytes, num_warps=compiled.threads // 32
+            name=self.name,
+            shared=compiled.shared_bytes,
+            num_warps=compiled.threads // 32,
+            num_stages=3 if given.get("num_stages") is None else given["num_stages"],
+            num_ctas=1,
         )
         self._jit = jit
         constant = {jit.arg_names[index] for index in jit.constexprs}

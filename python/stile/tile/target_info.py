@@ -1,13 +1,20 @@
 """What a kernel may ask about its card, at compile time."""
 
+import types
+
 from stile._core import Device
 from stile.tile._frame import running
 
 
-def cuda_capability_geq(major: int, minor: int = 0) -> bool:
-    """Of the launch's `capability`, or else of the first card."""
+def current_target() -> types.SimpleNamespace:
+    """`arch` is the launch's `capability`, or else that of the first card."""
     frame = running.get(None)
-    return ((frame and frame.options.capability) or Device.best().compute_capability) >= 10 * major + minor
+    capability = (frame and frame.options.capability) or Device.best().compute_capability
+    return types.SimpleNamespace(backend="cuda", arch=capability, warp_size=32)
+
+
+def cuda_capability_geq(major: int, minor: int = 0) -> bool:
+    return bool(current_target().arch >= 10 * major + minor)
 
 
 def is_cuda() -> bool:

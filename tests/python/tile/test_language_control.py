@@ -217,3 +217,39 @@ def test_what_an_else_arm_first_needs_is_there_after_the_other_arm():
     x, out = np.arange(64, dtype=np.float32), np.zeros((2, 64), np.float32)
     run(kernel, (2,), x, out, num_warps=2)
     np.testing.assert_array_equal(out, [np.ones(64), x + 1])
+
+
+def test_a_loop_carries_a_tuple_whose_items_it_assigns():
+    @tl.jit
+    def kernel(out, n):
+        sums = [0, 0]
+        before = sums
+        for i in range(n):
+            for power in tl.static_range(2):
+                sums[power] += i if power else 1
+        tl.store(out, 100 * sums[0] + sums[1] + before[0])
+
+    out = np.zeros(1, np.int32)
+    run(kernel, (1,), out, 5)
+    assert out[0] == 510
+
+
+def test_a_dataclass_inherits_methods():
+    @dataclasses.dataclass
+    class Cursor:
+        at: tl.tensor
+
+        @tl.jit
+        def put(self, value):
+            tl.store(self.at, value)
+
+    class Named(Cursor):
+        pass
+
+    @tl.jit
+    def kernel(out):
+        Named(out).put(7)
+
+    out = np.zeros(1, np.int32)
+    run(kernel, (1,), out)
+    assert out[0] == 7

@@ -62,8 +62,9 @@ def test_a_number_arrives_whole(value, dtype):
 def test_constexprs_that_python_calls_equal_are_told_apart():
     out = np.ones(1, f32)
     for value, want in [(0.0, 0.0), (-0.0, -0.0), (0, 100), (1.0, 1), (1, 101)]:
-        put_constant[(1,)](out, value)
-        assert out.tobytes() == f32(want).tobytes()
+        for given in (value, tl.constexpr(value)):
+            put_constant[(1,)](out, given)
+            assert out.tobytes() == f32(want).tobytes()
 
 
 def test_a_changed_global_is_seen(monkeypatch):
@@ -137,13 +138,27 @@ def test_a_read_only_array_is_read_but_not_written():
         total[(1,)](out, x, 1, BLOCK=8)
 
 
-def test_a_slice_reaches_the_end_of_its_tensors_storage():
+def test_a_slice_reaches_all_of_its_tensors_storage():
     torch = pytest.importorskip("torch")
     x, out = torch.ones(10), torch.zeros(1)
     total[(1,)](x[2:4], out, 8, BLOCK=16)
     assert out[0] == 8
-    with pytest.raises(stile.DeviceError, match="outside the 32 bytes of x"):
+    with pytest.raises(stile.DeviceError, match="outside the 40 bytes of x"):
         total[(1,)](x[2:4], out, 9, BLOCK=16)
+
+    @tl.jit
+    def step_back(at):
+        tl.store(at - 2, 7)
+
+    step_back[(1,)](x[2:4])
+    assert x[0] == 7
+
+
+def test_a_negated_view_is_refused():
+    torch = pytest.importorskip("torch")
+    negated = torch.ones(4, dtype=torch.complex64).conj().imag
+    with pytest.raises(stile.InvalidArgument, match="x is a lazily negated view"):
+        total[(1,)](negated, torch.zeros(1), 4, BLOCK=4)
 
 
 def test_a_table_of_pointers_holds_borrowed_addresses():

@@ -21,7 +21,7 @@ def visit(visited, turns, bounds, ones, KNOWN: tl.constexpr, STAGES: tl.constexp
     for index in tl.range(start, end, step, num_stages=STAGES):
         total += tl.load(ones + turn * 128 + tl.arange(0, 128))
         tl.store(visited + case * MOST_TURNS + turn, index)
-        turn += 1
+        turn += 1  # noqa: SIM113 - a kernel has no enumerate at run time
     tl.store(turns + case, tl.max(total))
 
 
