@@ -64,7 +64,10 @@ void BlankCheck::instruction(const event::Lanes& by, const Warp& warp) {
     }
   }
   for (const Row row : instruction.writes) {
-    if (const auto held = rows.find(row); held != rows.end() && (held->second.lanes &= ~by.mask) == 0) rows.erase(held);
+    if (const auto held = rows.find(row); held != rows.end()) {
+      held->second.lanes &= ~by.mask;
+      if (held->second.lanes == 0) rows.erase(held);
+    }
     for (const unsigned lane : LanesOf{result.lanes}) rows[row].take(lane, result.origins[lane]);
     if (shuffles) result.lanes = 0;  // its second result says only whether the source was in range
   }

@@ -33,7 +33,8 @@ Reach Sites::reach_of(SiteId id) {
   if (!is_new) return entry->second;
   for (const ptx::Function& function : program_.functions) {
     for (const ptx::Instruction& load : function.body) {
-      if (load.opcode == sites_[id]->opcode && chain_of(program_, load) == sites_[id]->where) {
+      if (!load.operands.empty() && load.opcode == sites_[id]->opcode &&
+          chain_of(program_, load) == sites_[id]->where) {
         uses_in(function).follow(load, entry->second);
       }
     }
