@@ -25,16 +25,23 @@ __global__ void lookup(float* out, const float* in) {
   out[i] = in[i ^ int(in[i])];
 }
 """
-CASES = ["arithmetic", "reduction", "streaming", "lookup", "rounds", "matmul", "attention"]
-BLOCKS = {"arithmetic": 1024, "reduction": 16384, "streaming": 32768, "lookup": 16384, "rounds": 1}
+LAUNCHES = {  # blocks, and threads in each
+    "arithmetic": (1024, 256),
+    "reduction": (16384, 256),
+    "streaming": (32768, 256),
+    "lookup": (16384, 256),
+    "rounds": (1, 256),
+    "rounds, one thread": (8, 1),
+}
 
 
 def prepare(case: str) -> tuple[Callable[[], Any], list[Any]]:
     """The work, once it is compiled, and its secret inputs."""
-    if case in BLOCKS:
-        kernel = stile.Module.compile(stile.Device.sim(), SOURCE + MORE).kernel(case)
-        out, values = np.ones((2, 256 * BLOCKS[case]), np.float32)
-        return lambda: kernel.launch(out, values, grid=BLOCKS[case], block=256), [values]
+    if case in LAUNCHES:
+        blocks, threads = LAUNCHES[case]
+        kernel = stile.Module.compile(stile.Device.sim(), SOURCE + MORE).kernel(case.partition(",")[0])
+        out, values = np.ones((2, 256 * blocks), np.float32)
+        return lambda: kernel.launch(out, values, grid=blocks, block=threads), [values]
     op: Callable[..., Any] = getattr(stile, case)
     shape = (2, 512, 512) if case == "matmul" else (3, 1, 2, 512, 64)
     inputs = list(np.random.default_rng(0).normal(size=shape).astype(ml_dtypes.bfloat16))
@@ -66,7 +73,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=3, help="the best of which is shown")
     runs = parser.parse_args().runs
     print("| Kernel | CPU seconds, check / audit | Ratio | Peak MB, check / audit | Ratio |\n|---|---|---|---|---|")
-    for case in CASES:
+    for case in [*LAUNCHES, "matmul", "attention"]:
         (check_time, check_peak), (time, peak) = best_of(runs, case, audits=False), best_of(runs, case, audits=True)
         times = f"{check_time:.2f} / {time:.2f} | {time / check_time:.1f}"
         print(f"| {case} | {times} | {check_peak:.0f} / {peak:.0f} | {peak / check_peak:.1f} |", flush=True)

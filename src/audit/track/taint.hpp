@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <optional>
 #include <span>
 
 #include "audit/track/paths.hpp"
@@ -73,20 +74,29 @@ struct Taint {
     if (secret) public_bits = 0;
   }
 
-  // Each byte's mask is then all zeros or all ones.
-  bool is_alike_in_all_lanes() const {
-    return ((bytes[0] + 1) | (bytes[1] + 1) | (bytes[2] + 1) | (bytes[3] + 1)) <= 1;
+  // The secret bits of `lanes`, if they are the same in each.
+  std::optional<std::uint32_t> bits_alike_in(Mask lanes) const {
+    if ((bytes[0] & bytes[1] & bytes[2] & bytes[3] & lanes) == lanes) return ~public_bits;
+    std::uint32_t bits = 0;
+    for (unsigned index = 0; index < 4; ++index) {
+      const Mask secret = bytes[index] & lanes;
+      if (secret == lanes) {
+        bits |= 0xffU << 8 * index;
+      } else if (secret != 0) {
+        return std::nullopt;
+      }
+    }
+    return bits & ~public_bits;
   }
-  std::uint32_t secret_bits_in_all_lanes() const {
-    return ((bytes[0] & 0xff) | (bytes[1] & 0xff00) | (bytes[2] & 0xff0000) | (bytes[3] & 0xff000000)) & ~public_bits;
-  }
-  void assign_to_all_lanes(std::uint32_t bits, Label path) {
+
+  static Taint in_all_lanes(std::uint32_t bits, Label path) {
+    if (bits == ~0U) return whole({sim::all_lanes, path});
     const auto lanes = [=](std::uint32_t byte) { return (bits & byte) != 0 ? sim::all_lanes : 0; };
-    *this = {{lanes(0xff), lanes(0xff00), lanes(0xff0000), lanes(0xff000000)}, path, ~bits};
+    return {{lanes(0xff), lanes(0xff00), lanes(0xff0000), lanes(0xff000000)}, path, ~bits};
   }
 
   // Takes `lanes` from `value`.
-  void assign(Mask lanes, const Taint& value) {
+  [[gnu::always_inline]] void assign(Mask lanes, const Taint& value) {
     if (lanes == sim::all_lanes) {
       *this = value;
       return;

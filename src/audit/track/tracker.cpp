@@ -140,22 +140,23 @@ void Tracker::follow_lanewise(const Lanes& by) {
   if (guard) rows.assign(writes(), guard.lanes, stepped(guard));
 }
 
-// What follow_wires does, but faster, where all the lanes run and are alike. False if they are not.
+// What follow_wires does, but faster, where the lanes that run are alike. False if they are not.
 inline bool Tracker::follow_plainly(const Lanes& by) {
-  if (by.mask != sim::all_lanes) return false;
   const WarpTaint rows = rows_of(by.warp);
   std::uint32_t bits = 0;
   Label label = untouched;
   for (const Wire& wire : rule_->wiring->wires()) {
     const Taint& from = rows[wire.from];
-    if (!from.is_alike_in_all_lanes()) return false;
-    const std::uint32_t secret = from.secret_bits_in_all_lanes() & wire.from_bits;
+    const std::optional<std::uint32_t> alike = from.bits_alike_in(by.mask);
+    if (!alike) return false;
+    const std::uint32_t secret = *alike & wire.from_bits;
     if (secret == 0) continue;
     if (bits == 0) label = from.label;
     bits |= wire.reached_by(secret);
+    if (bits == ~0U) break;
   }
-  if (bits != 0 && warp_->instruction->flow != sim::Flow::copy) label = stepped(label);
-  rows[writes()[0]].assign_to_all_lanes(bits, label);
+  if (bits != 0 && warp_->instruction->flow != sim::Flow::copy) label = stepped(label, by.mask);
+  rows[writes()[0]].assign(by.mask, Taint::in_all_lanes(bits, label));
   return true;
 }
 
