@@ -180,6 +180,32 @@ def test_an_array_may_come_in_by_two_parameters(shift):
     assert "bar.sync" not in reverse.compile(x, x.copy()).ptx
 
 
+def test_an_array_may_come_in_as_two_types():
+    @tl.jit
+    def narrow(arrays):
+        at = tl.arange(0, 2048)
+        tl.store(arrays[1] + at, tl.load(arrays[0] + at))
+
+    x = normal(2048)
+    expected = x.astype(np.float16)
+    run(narrow, (1,), (x, x.view(np.float16)))
+    assert np.array_equal(x.view(np.float16)[:2048], expected)
+
+
+def test_a_product_may_overwrite_its_operand():
+    @tl.jit
+    def product(a, b, c):
+        sums = tl.zeros((64, 128), tl.float32)
+        for k in range(0, 128, 32):
+            sums += tl.dot(a.load([0, k]), b.load([k, 0]))
+        c.store([0, 0], sums)
+
+    a, b = whole(-3, 4, 64, 128, dtype=np.float16), whole(-3, 4, 128, 128, dtype=np.float16)
+    expected, box = a @ b, tl.TensorDescriptor.from_tensor
+    run(product, (1,), box(a, [64, 32]), box(b, [32, 128]), box(a, [64, 128]))
+    assert np.array_equal(a, expected)
+
+
 @pytest.mark.parametrize("how", ["branch", "where", "loop"])
 def test_a_pointer_may_be_chosen_between_parameters(how):
     @tl.jit
