@@ -55,7 +55,7 @@ extern "C" __global__ void last_block(int* data, int fences) {
   data[8 + blockIdx.x] = 1;
   __threadfence();
   if (atomicInc(reinterpret_cast<unsigned*>(data), 1) == 0) return;
-  if (fences) __threadfence();
+  fences ? __threadfence() : __syncthreads();
   data[16] = data[9 - blockIdx.x];
 }
 )";

@@ -103,6 +103,7 @@ struct Foreign {
   GridClock seen;
   GridClock proxy_fenced;  // `seen`, as it was at the latest fence.proxy.async
   GridClock glimpsed;      // what a classic atomic has read, with no fence since to empty the SM's cache
+  GridClock shown;         // `glimpsed`, as it was at the latest block barrier, above which no compiler moves an access
   bool operator==(const Foreign&) const = default;
 };
 
@@ -115,7 +116,9 @@ struct Knowledge {
     cluster.join(other.cluster);
     foreign.seen.join(other.foreign.seen);
     foreign.proxy_fenced.join(other.foreign.proxy_fenced);
-    if (!other.foreign.glimpsed.empty()) foreign.glimpsed.join(other.foreign.glimpsed);
+    if (other.foreign.glimpsed.empty()) return;
+    foreign.glimpsed.join(other.foreign.glimpsed);
+    foreign.shown.join(other.foreign.shown);
   }
 };
 

@@ -54,9 +54,9 @@ void GridRaces::compare(const Handover& from, const Touch& earlier, const Touch&
 
   const Clock* seen = view.seen.of(earlier.origin);
   Mask ordered = seen ? lanes_before(earlier, *seen) : 0;
-  if (const Clock* glimpsed = view.glimpsed.of(earlier.origin);
-      glimpsed && !later.uses_async_proxy() && (later.writes() || later.strong || !is_stale)) {
-    const Mask known = ordered | lanes_before(earlier, *glimpsed);
+  if (const Clock* shown = view.shown.of(earlier.origin);
+      shown && !later.uses_async_proxy() && (later.writes() || later.strong || !is_stale)) {
+    const Mask known = ordered | lanes_before(earlier, *shown);
     if ((earlier.lanes & ~ordered) && !(earlier.lanes & ~known) && !unfenced_) unfenced_ = later.site;
     ordered = known;
   }

@@ -180,7 +180,7 @@ unsigned MemoryCheck::list_of(const Touch& touch) const {
 }
 
 std::uint32_t MemoryCheck::view_of(const Foreign& foreign) {
-  if (foreign.seen.empty() && foreign.glimpsed.empty()) return 0;
+  if (foreign.seen.empty() && foreign.shown.empty()) return 0;
   const auto recent = views_.end() - std::min<std::ptrdiff_t>(views_.size(), warp_size);
   const auto found = std::find(recent, views_.end(), foreign);
   if (found != views_.end()) return found - views_.begin();

@@ -117,6 +117,7 @@ void Ordering::barrier_complete(unsigned rank, unsigned barrier, bool whole_bloc
   Barrier& state = blocks_[rank].barriers[barrier];
   const auto pooled = std::make_shared<Knowledge>(std::exchange(state.arrived, {}));
   if (whole_block) pooled->join(blocks_[rank].exited);
+  pooled->foreign.shown = pooled->foreign.glimpsed;
   for (const Lanes& waiter : state.waiting) warps_[waiter.warp].knowledge.assign(waiter.mask, pooled);
   state.waiting.clear();
 }

@@ -43,9 +43,6 @@ bool Signals::apply(const event::Access& access, const InstructionFacts& facts, 
 void Signals::acquire(const event::Access& access, const InstructionFacts& facts, std::uint32_t cluster,
                       Ordering& ordering) {
   const unsigned rank = geometry_.rank_of_warp(access.by.warp);
-  // All that a fence after a classic atomic would add is to empty the SM's cache, which a block's threads share.
-  const bool glimpses = facts.is_classic_atomic && facts.has_used_result();
-  const event::Order in_block = glimpses ? event::Order::acquire : access.order;
   GridClock wide;
   const Sequence* previous = nullptr;
   for (const unsigned lane : LanesOf{access.by.mask}) {
@@ -56,16 +53,13 @@ void Signals::acquire(const event::Access& access, const InstructionFacts& facts
     for (const Narrow& release : previous->narrow) {
       const Scope needed = release.rank == rank ? Scope::block : Scope::cluster;
       if (release.cluster != cluster || release.scope < needed || access.scope < needed) continue;
-      ordering.receive(access.by, needed == Scope::block ? in_block : access.order, needed, *release.knowledge);
+      ordering.receive(access.by, access.order, needed, *release.knowledge);
     }
   }
-  if (const Clock* own = wide.of(cluster)) {
-    ordering.receive(access.by, geometry_.blocks_per_cluster() == 1 ? in_block : access.order, Scope::block,
-                     {*own, {}});
-  }
+  if (const Clock* own = wide.of(cluster)) ordering.receive(access.by, access.order, Scope::block, {*own, {}});
   if (wide.empty() || access.scope < Scope::gpu) return;
-  ordering.receive(access.by, access.order, Scope::gpu, {{}, {wide, {}, {}}});
-  if (glimpses) ordering.learn(access.by, {{}, {{}, {}, wide}});
+  ordering.receive(access.by, access.order, Scope::gpu, {{}, {wide, {}, {}, {}}});
+  if (facts.is_classic_atomic && facts.has_used_result()) ordering.learn(access.by, {{}, {{}, {}, wide, {}}});
 }
 
 Signals::Sequence Signals::released_by(const event::Access& access, std::uint32_t cluster, Ordering& ordering) const {

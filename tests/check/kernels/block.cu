@@ -284,12 +284,14 @@ KERNEL(last_lane_to_count_reads_for_all) {
 }
 
 // race: grid 1, block 64
-KERNEL(last_warp_needs_no_second_fence) {
+KERNEL(last_warp_needs_a_second_fence) {
   __shared__ int sums[2], count;
   if (tid == 0) count = 0;
   __syncthreads();
   if (tid % 32 != 0) return;
   sums[tid / 32] = data[tid];  // here
+  __threadfence_block();
+  if (atomicAdd(&count, 1) == 0) return;
   if (!BROKEN) __threadfence_block();
-  if (atomicAdd(&count, 1) == 1) results(data)[0] = sums[1 - tid / 32];  // here
+  results(data)[0] = sums[1 - tid / 32];  // here
 }

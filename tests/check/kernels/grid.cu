@@ -114,6 +114,16 @@ KERNEL(last_block_needs_no_second_fence) {
   if (is_last && tid < gridDim.x) results(data)[tid] = data[4096 + tid];  // here
 }
 
+// race: grid 20, block 32
+KERNEL(last_block_needs_a_fence_or_a_barrier) {
+  if (tid != 0) return;
+  data[4096 + bid] = bid;  // here
+  __threadfence();
+  if (atomicAdd(data, 1) != gridDim.x - 1) return;
+  if (!BROKEN) __threadfence();
+  results(data)[0] = data[4096 + (bid + 1) % gridDim.x];  // here
+}
+
 // race: grid 5, block 64
 KERNEL(all_threads_fence_and_one_signals) {
   __shared__ bool is_last;
@@ -128,10 +138,11 @@ KERNEL(all_threads_fence_and_one_signals) {
 
 // race: grid 6, block 32
 KERNEL(lock_with_no_fence_reads_a_stale_cache) {
-  if (tid != 0) return;
-  while (atomicCAS(data, 0, 1) != 0) {
+  while (tid == 0 && atomicCAS(data, 0, 1) != 0) {
   }
   if (!BROKEN) __threadfence();
+  __syncthreads();
+  if (tid != 0) return;
   data[100] += 1;  // here
   __threadfence();
   atomicExch(data, 0);
@@ -149,6 +160,7 @@ KERNEL(an_atomic_that_says_relaxed_acquires_nothing) {
     if (BROKEN) PTX("atom.relaxed.gpu.or.b32 %0, [%1], 0;" : "=r"(flag) : "l"(data));
     if (!BROKEN) flag = atomicOr(data, 0);
   }
+  __syncthreads();
   results(data)[0] = data[100];  // here
 }
 
