@@ -38,9 +38,9 @@ void Admission::note_retirement(bool was_short) {
   window_ = std::max(usual_window_, window_ / 2);
 }
 
-void Admission::note_work() {
-  if (++rounds_without_retirement_ % rounds_before_widening != 0) return;
-  window_ = std::max(window_, std::min(window_ + window_ / 4 + 1, within(usual_bytes)));
+void Admission::note_work(bool seems_stuck) {
+  if (++rounds_without_retirement_ % rounds_before_widening != 0 && !seems_stuck) return;
+  window_ = std::max(window_, std::min(window_ + window_ / 4 + 1, within(seems_stuck ? most_bytes : usual_bytes)));
 }
 
 bool Admission::make_room(std::uint64_t residents) {

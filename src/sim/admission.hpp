@@ -23,7 +23,8 @@ class Admission {
   // After a round in which clusters finished. `was_short`: all did, and in few steps.
   void note_retirement(bool was_short);
   // After a round with work but no retirement. A block may be waiting for a later one in a loop that has effects.
-  void note_work();
+  // `seems_stuck`: that has long been so, and no cluster is merely computing.
+  void note_work(bool seems_stuck);
   // When every resident cluster may be waiting for others. False if there is no room for more.
   bool make_room(std::uint64_t residents);
 

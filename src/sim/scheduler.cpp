@@ -92,7 +92,7 @@ class Scheduler {
       if (round.retired != 0) {
         admission.note_retirement(residents_.empty() && round.steps < round_steps / 4);
       } else if (idle_time_.idle_rounds() == 0) {
-        admission.note_work();
+        admission.note_work(watchdog.is_impatient() && !round.busy);
       } else {
         resolve_idleness(admission);
       }

@@ -16,6 +16,8 @@ class Watchdog {
   bool allows(std::uint64_t steps, std::uint64_t global_bytes_written, bool blocks_finished);
   // Whether one cluster should get more steps than the rest, to show that it can finish before the limit.
   bool wants_proof_of_progress() const { return fruitless_steps_ > launch_.options.step_limit / 4; }
+  // Whether so long has passed with no result that more memory is a fair price for one.
+  bool is_impatient() const { return fruitless_steps_ > launch_.options.step_limit / 16; }
   // Runs the options' callbacks if they are due. Throws NoVerdict for an interrupt.
   void keep_in_touch(const SimulatorStatistics& done);
 

@@ -54,6 +54,13 @@ TEST(Scheduler, AGridBarrierDeadlocksOnlyIfAnH100CouldNotHoldTheGrid) {
                  "no room to start the other 3 blocks");
 }
 
+TEST(Scheduler, LargeBlocksMayWaitForLaterOnesInALoopThatStores) {
+  const Kernel kernel = kernel_of(
+      ".local .b8 frame[100000]; red.add.u32 [data], 1;"
+      "L: ld.acquire.gpu.u32 r0, [data]; st.local.u32 [frame], r0; setp.lt.u32 p, r0, 5 * 1024; @p bra L;");
+  EXPECT_EQ(run(kernel, {.grid = {5}, .block = {1024}}, {.step_limit = 1'000'000})[0], 5 * 1024);
+}
+
 TEST(Scheduler, WorkIsLinearInTheGridWhenEveryBlockTakesALock) {
   const Kernel kernel = kernel_of("L: atom.cas.b32 r0, [data], 0, 1; setp.ne.u32 p, r0, 0; @p bra L; mov.u32 r0, 200;" +
                                   delay + "atom.exch.b32 r0, [data], 0;");
