@@ -54,7 +54,6 @@ class RuleMaker {
 
   void make() {
     if (rule_.is_lanewise()) return refine_lanewise();
-    modifiers_ = instruction_.source->opcode + '.';
     const auto addresses = instruction_.operands->addresses;
     for (std::size_t index = 0; index < addresses.size(); ++index) {
       for (const sim::Row row : {addresses[index].base.low, addresses[index].base.high}) {
@@ -64,8 +63,7 @@ class RuleMaker {
     rule_.transposes = has("trans");
     rule_.exchanges = has("exch");
     rule_.initializes = has("init");
-    using enum sim::Shuffle;
-    rule_.shuffle = has("up") ? up : has("down") ? down : has("bfly") ? butterfly : sim::Shuffle::index;
+    rule_.shuffle = sim::shuffle_of(*instruction_.source);
     rule_.data_operands = count_data_operands();
     if (rule_.family == Family::matrix_load || rule_.family == Family::matrix_store) {
       rule_.steering_lanes = has("x4") ? sim::all_lanes : has("x2") ? 0xffff : 0xff;
@@ -79,9 +77,7 @@ class RuleMaker {
   }
 
  private:
-  bool has(std::string_view modifier) const {
-    return modifiers_.find('.' + std::string(modifier) + '.') != std::string::npos;
-  }
+  bool has(std::string_view modifier) const { return instruction_.source->has(modifier); }
 
   void refine_lanewise() {
     if (instruction_.source->declassifies && instruction_.source->opcode.starts_with("mov.")) {
@@ -146,7 +142,6 @@ class RuleMaker {
   const sim::Instruction& instruction_;
   Values sources_;
   Rule& rule_;
-  std::string modifiers_;
 };
 
 }  // namespace
