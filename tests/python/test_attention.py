@@ -124,6 +124,11 @@ def test_softcap_then_boolean_mask(on, backend):
     check_fixed(*qkv(on, 40, 150, batch=2), mask=mask, softcap=2.0, causal=True)
 
 
+def test_the_largest_softcap_caps_nothing(on):
+    mask = torch.ones(150, dtype=torch.bool, device=on)  # shares the kernel above
+    check_fixed(*qkv(on, 40, 150), mask=mask, softcap=torch.finfo(torch.float32).max)
+
+
 def test_a_mask_may_have_any_strides(on):
     q, k, v = qkv(on, 40, 200)
     for mask in (torch.rand(200, 40, device=on).T < 0.5, torch.rand(40, 1, device=on) < 0.5):
@@ -403,6 +408,8 @@ def zeros(*shape, dtype=torch.bfloat16):
     [
         ({"q": zeros(4, 5, 64)}, r"q has shape \(4, 5, 64\); it must be \(batch, heads"),
         ({"q": zeros(1, 4, 5, 64, dtype=torch.float32)}, "q is float32; convert it"),
+        (dict.fromkeys("qk", zeros(1, 2, 7, 64, dtype=torch.float32)), "q is float32; convert it"),
+        ({"q": zeros(1, 4, 5, 64, dtype=torch.int16)}, "q is int16; convert it"),
         ({"q": zeros(1, 4, 5, 64, dtype=torch.float16)}, "k is bfloat16; it must be float16"),
         ({"q": zeros(1, 3, 5, 64)}, "the 3 heads of q must be a multiple of the 2 of k"),
         ({"q": zeros(2, 4, 5, 64)}, "their batches must be equal"),
@@ -444,6 +451,12 @@ def test_bad_pages_are_named(changes, message):
     arguments |= {"page_table": zeros(2, 3, dtype=torch.int32), "lengths": ints([1, 1])} | changes
     with pytest.raises(stile.InvalidArgument, match=message):
         stile.paged_attention(**arguments)
+
+
+@pytest.mark.parametrize("heads", [1, 3, 4])
+def test_new_tokens_must_have_the_heads_of_the_pages(heads):
+    with pytest.raises(stile.InvalidArgument, match="their heads must be equal"):
+        stile.append_to_pages(*zeros(2, 1, heads, 64), *Cache([5], 16, 2, 64).arguments())
 
 
 def test_an_error_in_a_change_has_its_own_line():

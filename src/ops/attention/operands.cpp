@@ -13,6 +13,8 @@ namespace {
 
 constexpr int head_dim_step = 8, widest_head = 256;
 
+bool kernels_take(DType dtype) { return dtype == DType::bfloat16 || dtype == DType::float16; }
+
 // An axis that is missing or has one element repeats.
 std::int64_t stride_of(const TensorView& view, int axis) {
   return axis < 0 || axis >= view.strides.rank() || view.shape[axis] == 1 ? 0 : view.strides[axis];
@@ -86,7 +88,6 @@ void AttentionOperands::set_inputs(std::array<std::string_view, 3> names, const 
   require_rank(names[1], k, rank_of(k_order_), k_order_.names);
   add_heads(names[0], q, Operand::input, q_order_, problem_.q);
   add_heads(names[1], k, kv_role, k_order_, problem_.k);
-  add_like_k(names[2], v, kv_role, problem_.v);
 
   const Heads &queries = problem_.q, &keys = problem_.k;
   const auto refuse = [&](const std::string& reason) {
@@ -95,12 +96,14 @@ void AttentionOperands::set_inputs(std::array<std::string_view, 3> names, const 
   };
   if (queries.columns != keys.columns) refuse("their head dimensions must be equal");
   if (keys.columns == 0) refuse("the head dimension must not be 0");
-  if (q.dtype != DType::bfloat16 && q.dtype != DType::float16) {
+  if (!kernels_take(q.dtype)) {
     problem_.beyond_kernels = text("{} is {}; convert it to bfloat16 or float16", names[0], name_of(q.dtype));
   } else if (keys.columns % head_dim_step != 0 || keys.columns > widest_head) {
     problem_.beyond_kernels =
         text("the head dimension, {}, must be a multiple of {} up to {}", keys.columns, head_dim_step, widest_head);
   }
+  add_like_k(names[2], v, kv_role, problem_.v);
+  if (kv_role == Operand::output && queries.heads != keys.heads) refuse("their heads must be equal");
   if (keys.heads == 0 || queries.heads % keys.heads != 0) {
     refuse(
         text("the {} heads of {} must be a multiple of the {} of {}", queries.heads, names[0], keys.heads, names[1]));
@@ -122,7 +125,8 @@ void AttentionOperands::set_options(const AttentionOptions& options) {
     if (!std::isnormal(*options.softcap) || *options.softcap < 0) {
       fail<InvalidArgument>("{}: softcap is {}; it must be positive and finite, or left out", op_, *options.softcap);
     }
-    steps.add("Softcap", {steps.scalar(*options.softcap)});
+    constexpr float largest_cap = 0x1p126F;  // kernels would flush a larger one's reciprocal to 0
+    steps.add("Softcap", {steps.scalar(std::min(*options.softcap, largest_cap))});
   }
   if (options.mask) {
     const DType dtype = options.mask->dtype;
@@ -280,7 +284,8 @@ double AttentionOperands::forward_flops() const {
 
 void AttentionOperands::require_type(std::string_view name, const TensorView& view, DType wanted) const {
   if (view.dtype == wanted) return;
-  if (wanted == problem_.q.dtype && size_of(wanted) != 2) fail<InvalidArgument>("{}: {}", op_, problem_.beyond_kernels);
+  if (wanted == problem_.q.dtype && !kernels_take(wanted))
+    fail<InvalidArgument>("{}: {}", op_, problem_.beyond_kernels);
   fail<InvalidArgument>("{}: {} is {}; it must be {}", op_, name, name_of(view.dtype), name_of(wanted));
 }
 

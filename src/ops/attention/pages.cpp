@@ -69,10 +69,6 @@ void append_to_pages(const TensorView& k, const TensorView& v, const PagedCache&
   ops::AttentionProblem problem;
   ops::AttentionOperands operands("append_to_pages", problem);
   operands.set_paged("k", k, cache, q_offsets, ops::Operand::output);
-  if (problem.shape.group() != 1) {
-    fail<InvalidArgument>("append_to_pages: k has shape {} and k_pages has shape {}; their heads must be equal",
-                          to_string(k.shape), to_string(cache.k_pages.shape));
-  }
   operands.add_like_q("v", v, ops::Operand::input, problem.out);
   ops::Call call = operands.start(context);
   if (k.elements() == 0) return;
