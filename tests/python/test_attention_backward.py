@@ -143,6 +143,16 @@ def test_huge_scores(place, magnitude, dim, options, heads):
     tensors.require_accurate(gradients, tensors.exact()[1])
 
 
+@pytest.mark.parametrize("heads", [1, 7])
+def test_a_huge_score_and_its_bias_round_as_in_the_forward_pass(place, heads):
+    """If not, a key that wins outright loses some of its weight. The scale must not be a power of two."""
+    tensors = Tensors(Problem(40, 70, 56, heads, magnitude=1e3, mask=torch.float32), place)
+    tensors.options["mask"] *= 1e3
+    results = stile.attention(tensors.q, tensors.k, tensors.v, return_lse=True, **tensors.options)
+    *_, grad_v = tensors.backward(*results)
+    torch.testing.assert_close(grad_v, tensors.exact()[1][2].to(grad_v))
+
+
 @pytest.mark.parametrize("magnitude", [1, 3])
 @pytest.mark.parametrize("queries", [1, 2, [1, 0, 1]])
 def test_few_queries_have_little_more_error_than_the_last_rounding(place, queries, magnitude):
@@ -233,10 +243,12 @@ def test_a_sequence_never_sees_its_neighbours_nans(place, backend):
 
 
 @pytest.mark.parametrize("offsets", [[-5, 10**9, 3, 200], [300, 0, 300, 0], [140, 270, 130, 300]])
-def test_bad_offsets_stay_inside_the_tensors_and_end(backend, offsets):
-    tensors = Tensors(Problem([20, 20, 30], [100, 100, 100], 128, heads=4, deterministic=True), "cpu")
+@pytest.mark.parametrize("side", range(2), ids=["q", "k"])
+def test_bad_offsets_stay_inside_the_tensors_and_end(backend, offsets, side):
+    lengths = [20, 20, 30], [100, 100, 100]
+    tensors = Tensors(Problem(lengths[1 - side], lengths[side], 128, heads=4, deterministic=True), "cpu")
     (out, lse), _ = tensors.exact()
-    tensors.offsets[1] = torch.tensor(offsets, dtype=torch.int32)
+    tensors.offsets[side] = torch.tensor(offsets, dtype=torch.int32)
     with stile.check() as report:
         tensors.backward(out, lse)
     assert {finding.kind for finding in report.findings} <= {"race"}  # sequences overlap
@@ -290,8 +302,10 @@ def test_no_spills_and_no_serialised_wgmma(backend, name):
     require_no_spills(enlarged(PROBLEMS[name]), "sm_90a")
 
 
-def test_the_portable_kernels_fit_the_smallest_cards():
+@pytest.mark.parametrize(
+    "problem", [Problem(5, 5, 256), Problem(5, 5, 128, options={"softcap": 2}, mask=torch.float32)]
+)
+def test_the_portable_kernels_fit_the_smallest_cards(problem):
     with stile.Context(backends=["portable"]):
-        problem = Problem(5, 5, 256)
         assert max(launch.shared_bytes for launch in launches(problem)) <= 99 * 1024
         require_no_spills(problem, "sm_80")

@@ -3,32 +3,20 @@
 
 #include "stile/device/copy_shared.hpp"
 #include "stile/kernels/attention/backward_rounding.hpp"
+#include "stile/kernels/attention/backward_tokens.hpp"
 #include "stile/kernels/attention/backward_work.hpp"
-#include "stile/kernels/attention/output.hpp"
 
 namespace stile {
 namespace attention_backward_parts {
 
 // This block's tile of queries. In an empty slot, all of it lies before the sequence.
 template <QueryTiling tiling>
-struct QueryTile {
-  Sequence sequence;
-  int head, first;
-
-  STILE_DEVICE explicit QueryTile(const AttentionShape& shape) : head(blockIdx.x % shape.heads) {
-    const SlotPlace place = tile_in_slot(shape, blockIdx.x / shape.heads, tiling.tile_q);
-    sequence = sequence_at(shape, place.sequence);
-    first = first_query<tiling>(sequence, place.tile);
-  }
-
-  STILE_DEVICE bool empty() const { return first + tiling.tile_q <= 0; }
-
-  // Locates its rows in a tensor, for gather_rows() and scatter_rows().
-  template <class T, int Vector>
-  STILE_DEVICE auto rows_in(const StridedMatrix& matrix, int columns) const {
-    return [&, columns](int row) { return query_row<T, Vector>(matrix, sequence, {head, first + row}, columns); };
-  }
-};
+STILE_DEVICE Tokens query_tile(const AttentionShape& shape) {
+  const SlotPlace place = tile_in_slot(shape, blockIdx.x / shape.heads, tiling.tile_q);
+  const Sequence sequence = sequence_at(shape, place.sequence);
+  return {sequence.index, static_cast<int>(blockIdx.x % shape.heads), sequence.q_first,
+          first_query<tiling>(sequence, place.tile), sequence.queries};
+}
 
 }  // namespace attention_backward_parts
 
@@ -49,16 +37,16 @@ STILE_DEVICE void prepare_attention_backward(const BackwardPassArguments& argume
     arguments.counters[i] = 0;
   }
   if (sums.statistics == nullptr) return;  // there are no queries
-  const QueryTile<tiling> tile(arguments.shape);
-  if (tile.empty()) return;
+  const Tokens tile = query_tile<tiling>(arguments.shape);
+  if (tile.first <= -tiling.tile_q) return;
 
   RegisterTile<T, lines> out, grad_out;
   RegisterTile<float, per_row(lines)> lse, grad_lse{};
-  gather_rows(tile.template rows_in<const T, 8>(arguments.out, head_dim), out);
-  gather_rows(tile.template rows_in<const T, 8>(arguments.grad_out, head_dim), grad_out);
-  gather_rows(tile.template rows_in<const float, 1>(arguments.lse, 1), lse);
+  gather_rows(tile.rows_in<const T, 8>(arguments.out, head_dim), out);
+  gather_rows(tile.rows_in<const T, 8>(arguments.grad_out, head_dim), grad_out);
+  gather_rows(tile.rows_in<const float, 1>(arguments.lse, 1), lse);
   if (arguments.grad_lse.data != nullptr) {
-    gather_rows(tile.template rows_in<const float, 1>(arguments.grad_lse, 1), grad_lse);
+    gather_rows(tile.rows_in<const float, 1>(arguments.grad_lse, 1), grad_lse);
   }
   constexpr Promise whole{Promise::any, Promise::one, 4, true};
   fill<coalesced(threads, 4, tile_q, tiling.dim)>(
@@ -87,8 +75,8 @@ STILE_DEVICE void finish_attention_backward(const BackwardPassArguments& argumen
 
   ptx::wait_for_previous_kernel();
   ptx::let_next_kernel_start();
-  const QueryTile<tiling> tile(arguments.shape);
-  if (tile.empty()) return;
+  const Tokens tile = query_tile<tiling>(arguments.shape);
+  if (tile.first <= -tiling.tile_q) return;
 
   GradQPiece<tiling> pieces[tiling.pieces()];
 #pragma unroll
@@ -101,7 +89,7 @@ STILE_DEVICE void finish_attention_backward(const BackwardPassArguments& argumen
   __syncthreads();
   RegisterTile<T, coalesced(BackwardPassArguments::finish_threads, 8, tiling.tile_q, tiling.dim)> lines;
   copy(staged, lines);
-  scatter_rows(lines, tile.template rows_in<T, tiling.out_vector>(arguments.grad_q, arguments.shape.head_dim));
+  scatter_rows(lines, tile.rows_in<T, tiling.out_vector>(arguments.grad_q, arguments.shape.head_dim));
 }
 
 }  // namespace stile

@@ -14,12 +14,11 @@ struct PortableBackwardConfig {
   int out_vector = 8;  // as Promise::vector, for the gradients
   // Keeps about twice the type's bits until the last rounding, for twelve products in place of seven.
   bool precise = false;
+  int streamed_rows = 32;  // or 16
 
-  // So that every card from sm_80 on has the shared memory.
-  STILE_HD constexpr int streamed_rows() const { return dim < 256 ? 32 : 16; }
   // A block has registers for this many columns of grad_k and grad_v.
   STILE_HD constexpr int key_columns() const { return dim % 128 == 0 ? 128 : 64; }
-  STILE_HD constexpr int shared_bytes() const { return 2 * (held_rows + stages * streamed_rows()) * dim * 2; }
+  STILE_HD constexpr int shared_bytes() const { return 2 * (held_rows + stages * streamed_rows) * dim * 2; }
 };
 
 struct PortableBackwardArguments : AttentionArguments {
