@@ -60,12 +60,9 @@ def measure(case: str, audits: bool) -> tuple[float, float]:
     return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime, after.ru_maxrss * 1024 / 1e6
 
 
-def best_of(runs: int, case: str, audits: bool) -> tuple[float, float]:
-    results = []
-    for _ in range(runs):
-        with ProcessPoolExecutor(1) as process:
-            results.append(process.submit(measure, case, audits).result())
-    return min(seconds for seconds, _ in results), min(peak for _, peak in results)
+def in_new_process(case: str, audits: bool) -> tuple[float, float]:
+    with ProcessPoolExecutor(1) as process:
+        return process.submit(measure, case, audits).result()
 
 
 def main() -> None:
@@ -74,7 +71,9 @@ def main() -> None:
     runs = parser.parse_args().runs
     print("| Kernel | CPU seconds, check / audit | Ratio | Peak MB, check / audit | Ratio |\n|---|---|---|---|---|")
     for case in [*LAUNCHES, "matmul", "attention"]:
-        (check_time, check_peak), (time, peak) = best_of(runs, case, audits=False), best_of(runs, case, audits=True)
+        # In turns, since the host's speed may drift.
+        turns = [[in_new_process(case, audits) for audits in (False, True)] for _ in range(runs)]
+        (check_time, check_peak), (time, peak) = np.min(turns, axis=0)
         times = f"{check_time:.2f} / {time:.2f} | {time / check_time:.1f}"
         print(f"| {case} | {times} | {check_peak:.0f} / {peak:.0f} | {peak / check_peak:.1f} |", flush=True)
 
