@@ -130,13 +130,14 @@ def test_either_switch_makes_the_backward_pass_deterministic():
             out.sum().backward()
         return any(".deterministic = true" in launch.source for launch in plan.launches)
 
-    assert not is_ordered(ops.attention(*leaves("cpu")))
+    inputs = leaves("cpu", Problem(300, 30))  # the kernels for few queries have only one order
+    assert not is_ordered(ops.attention(*inputs))
     with stile.Context(deterministic=True):
-        out = ops.attention(*leaves("cpu"))
+        out = ops.attention(*inputs)
     assert is_ordered(out)
     torch.use_deterministic_algorithms(True)
     try:
-        assert is_ordered(ops.attention(*leaves("cpu")))
+        assert is_ordered(ops.attention(*inputs))
     finally:
         torch.use_deterministic_algorithms(False)
 
