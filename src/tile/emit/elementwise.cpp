@@ -78,15 +78,19 @@ Operand advance(Ptx& ptx, Operand pointer, Operand offset, DType offset_type, in
   return ptx.add(pointer, ptx.multiply(wide, bytes));
 }
 
-// Each step is exact and shortens the quotient by 52 bits. A quotient beyond float64's range gives NaN.
+// Each step is exact and shortens the quotient by 52 bits. One past 2^1000 is first taken in units 2^500 times as
+// large.
 Operand real_remainder(Ptx& ptx, Operand a, Operand b) {
   const auto apply = [&](std::string_view opcode, const Operands& inputs) {
     return ptx.compute(Width::b64, text("{}.f64", opcode), inputs);
   };
   const Operand size = apply("abs", {a}), divisor = apply("abs", {b});
   constexpr std::string_view steps =
-      "{ .reg .f64 q; .reg .pred more; mov.b64 $0, $1; shorten: div.rn.f64 q, $0, $2; cvt.rzi.f64.f64 q, q; "
-      "neg.f64 q, q; fma.rn.f64 $0, q, $2, $0; abs.f64 q, $0; setp.ge.f64 more, q, $2; @more bra shorten; }";
+      "{ .reg .f64 q, unit; .reg .pred more; mov.b64 $0, $1; shorten: mov.b64 unit, $2; "
+      "widen: abs.f64 q, $0; mul.rn.f64 q, q, 0d0170000000000000; setp.gt.f64 more, q, unit; "
+      "setp.gt.and.f64 more, unit, 0d0000000000000000, more; @more mul.rn.f64 unit, unit, 0d5F30000000000000; "
+      "@more bra widen; div.rn.f64 q, $0, unit; cvt.rzi.f64.f64 q, q; neg.f64 q, q; fma.rn.f64 $0, q, unit, $0; "
+      "abs.f64 q, $0; setp.ge.f64 more, q, $2; @more bra shorten; }";
   Operand rest = ptx.compute(std::array{Width::b64}, steps, {size, divisor}).front();
   rest = ptx.select(ptx.compare("lt.f64", rest, immediate(0, Width::b64)), apply("add.rn", {rest, divisor}), rest);
   return apply("copysign", {a, ptx.select(ptx.compare("lt.f64", size, divisor), size, rest)});

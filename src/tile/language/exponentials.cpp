@@ -127,6 +127,14 @@ Tile cbrt(const Tile& x) {
   return where((size > 0) & (size < infinity), copysign(root, x), x);
 }
 
+Tile remainder(const Tile& x, const Tile& y) {
+  // Taking out whole pairs of y first keeps the quotient's parity.
+  const Tile unit = abs(y), within_two = abs(x) % (unit * 2), within_one = within_two - unit;
+  const Tile rest =
+      where(within_two * 2 > unit, where(within_one * 2 >= unit, within_one - unit, within_one), within_two);
+  return where(is_negative(x), rest * -1, rest);
+}
+
 Tile hypot(const Tile& x, const Tile& y) {
   const Tile large = maximum(abs(x), abs(y)), ratio = divide(minimum(abs(x), abs(y), true), large, true);
   return where(large == infinity, large, where(large == 0, abs(x + y), large * sqrt(fma(ratio, ratio, 1))));

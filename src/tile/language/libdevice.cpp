@@ -1,6 +1,7 @@
 // The math functions by name. Each is composed in reals.hpp, or is one instruction.
 #include <map>
 #include <numbers>
+#include <numeric>
 
 #include "tile/language/reals.hpp"
 
@@ -56,6 +57,7 @@ Tile fast_cos(const Tile& x) { return fast("fast_cos", x, reals::cos); }
 Tile is_nan(const Tile& x) { return x != x; }  // NOLINT(misc-redundant-expression)
 Tile reciprocal(const Tile& x) { return divide(1, x, true); }
 Tile other_leg(const Tile& x) { return reals::sqrt((1 - x) * (1 + x)); }
+Tile length(const Tiles& x) { return std::accumulate(x.begin() + 1, x.end(), x[0], reals::hypot); }
 
 void add_composed(Table& table) {
   using namespace reals;
@@ -120,23 +122,33 @@ void add_composed(Table& table) {
       {"tgamma", tgamma},
   };
   const std::pair<const char*, Binary> binaries[] = {
-      {"atan2", atan2}, {"copysign", copysign},
-      {"fast_dividef", operator/ }, {"fast_powf", [](X x, X y) { return exp2(y * fast_log2(x)); }},
-       {"fdim", [](X x, X y) { return where(x <= y, 0, x - y); }},
-       {
-           "fmod",
-           operator% },
-           {"hypot", hypot},
-           {"ldexp", ldexp},
-           {"nextafter", nextafter},
-           {"pow", pow},
-           {"rhypot", [](X x, X y) { return reciprocal(hypot(x, y)); }},
-           {"scalbn", ldexp},
-      };
+      {"atan2", atan2},
+      {"copysign", copysign},
+      {"fast_dividef", [](X x, X y) { return x / y; }},
+      {"fast_powf", [](X x, X y) { return exp2(y * fast_log2(x)); }},
+      {"fdim", [](X x, X y) { return where(x <= y, 0, x - y); }},
+      {"fmod", [](X x, X y) { return x % y; }},
+      {"hypot", hypot},
+      {"ldexp", ldexp},
+      {"nextafter", nextafter},
+      {"pow", pow},
+      {"remainder", remainder},
+      {"rhypot", [](X x, X y) { return reciprocal(hypot(x, y)); }},
+      {"scalbn", ldexp},
+  };
   for (const auto& [name, function] : unaries) table[name] = unary_entry(function);
   for (const auto& [name, function] : binaries) table[name] = binary_entry(function);
   for (const char* name : {"ceil", "floor", "rint", "rsqrt", "trunc"}) {
     table[name] = of_reals(1, [name](const Tiles& x) { return native(name, x[0]); });
+  }
+  for (const int order : {0, 1}) {
+    table[text("j{}", order)] = of_reals(1, [order](const Tiles& x) { return bessel_j(order, x[0]); });
+    table[text("y{}", order)] = of_reals(1, [order](const Tiles& x) { return bessel_y(order, x[0]); });
+    table[text("cyl_bessel_i{}", order)] = of_reals(1, [order](const Tiles& x) { return bessel_i(order, x[0]); });
+  }
+  for (const int rank : {3, 4}) {
+    table[text("norm{}d", rank)] = of_reals(rank, length);
+    table[text("rnorm{}d", rank)] = of_reals(rank, [](const Tiles& x) { return reciprocal(length(x)); });
   }
 }
 
@@ -192,6 +204,16 @@ Tile of_bits(std::string_view name, const Tile& x, std::optional<DType> result =
   return instruction(text("{}.b{}", name, operand.type().bits()), {operand}, result.value_or(operand.dtype()));
 }
 
+// An instruction on 32-bit integers, which is signed if the first two operands are.
+Tile of_words(std::string_view name, Tiles operands) {
+  const bool is_signed = promote(name, strong(operands[0]), strong(operands[1])).first.type().is_signed();
+  const DType dtype = integer_of(32, is_signed);
+  for (Tile& operand : operands) operand = cast(word(operand), dtype);
+  return instruction(text("{}.{}", name, ptx_name(dtype)), operands, dtype);
+}
+
+Tile bits_of_double(const Tile& x) { return bitcast(cast(x, float64), int64); }
+
 void add_bitwise(Table& table) {
   using X = const Tiles&;
   table["clz"] = {1, [](X x) { return of_bits("clz", x[0], int32); }};
@@ -208,6 +230,13 @@ void add_bitwise(Table& table) {
                        const DType dtype = integer_of(word(a).type().bits(), false);
                        return cast(multiply_high(bitcast(a, dtype), bitcast(b, dtype)), a.dtype());
                      }};
+  table["mul24"] = {2, [](X x) { return of_words("mul24.lo", x); }};
+  table["sad"] = {3, [](X x) { return of_words("sad", x); }};
+  table["rcp64h"] = {1, [](X x) { return instruction("rcp.approx.ftz.f64", {cast(x[0], float64)}, float64); }};
+  table["double2hiint"] = {1, [](X x) { return cast(bits_of_double(x[0]) >> 32, int32); }};
+  table["double2loint"] = {1, [](X x) { return cast(bits_of_double(x[0]), int32); }};
+  table["hiloint2double"] = {
+      2, [](X x) { return bitcast(cast(word(x[0]), uint64) << 32 | cast(cast(word(x[1]), uint32), uint64), float64); }};
   table["hadd"] = {2, [](X x) { return (x[0] & x[1]) + ((x[0] ^ x[1]) >> 1); }};
   table["rhadd"] = {2, [](X x) { return (x[0] | x[1]) - ((x[0] ^ x[1]) >> 1); }};
   const std::pair<const char*, DType> casts[] = {{"int_as_float", float32},       {"uint_as_float", float32},

@@ -42,6 +42,7 @@ Tile round(const Tile& x);
 Tile sqrt(const Tile& x);
 Tile cbrt(const Tile& x);
 Tile hypot(const Tile& x, const Tile& y);
+Tile remainder(const Tile& x, const Tile& y);  // IEEE's: the quotient is rounded to the nearest even
 
 Tile fast_exp(const Tile& x);
 Tile exp(const Tile& x);
@@ -74,5 +75,10 @@ Tile erfinv(const Tile& x);
 Tile erfcinv(const Tile& x);
 Tile lgamma(const Tile& x);
 Tile tgamma(const Tile& x);
+
+// Of order 0 or 1.
+Tile bessel_j(int order, const Tile& x);
+Tile bessel_y(int order, const Tile& x);
+Tile bessel_i(int order, const Tile& x);
 
 }  // namespace stile::tile::language::reals

@@ -1,5 +1,6 @@
 """The math library, within the bounds that docs/tile.md gives."""
 
+import ctypes
 import math
 import os
 
@@ -117,6 +118,70 @@ def test_special_functions(dtype, tolerance):
     close(computed(libdevice.ldexp, x, powers.astype(np.int32)), np.ldexp(x, powers), tolerance, 2e-45)
 
 
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float32, 1.2e-7), (np.float64, 1e-14)])
+@pytest.mark.parametrize("name", ["j0", "j1", "y0", "y1"])
+def test_bessel_functions_agree_with_the_c_library(name, dtype, tolerance):
+    reference = ctypes.CFUNCTYPE(ctypes.c_double, ctypes.c_double)((name, ctypes.CDLL("libm.so.6")))
+    for high in (12, 1e6):
+        x = samples(dtype, -high / 4, high, 0)
+        expected = np.where(np.isfinite(x) & (abs(x) >= 2**48), np.nan, of_floats(reference)(x))
+        with np.errstate(over="ignore"):
+            expected = expected.astype(dtype)
+        np.testing.assert_allclose(computed(getattr(libdevice, name), x), expected, tolerance, tolerance)
+
+
+@pytest.mark.parametrize(("dtype", "high", "tolerance"), [(np.float32, 91, 1.2e-7), (np.float64, 713, 1e-14)])
+@pytest.mark.parametrize("order", [0, 1])
+def test_modified_bessel_functions_agree_with_their_series(order, dtype, high, tolerance):
+    x = np.concatenate([np.linspace(-30, 30, 128), np.geomspace(1e-30, high, 128)]).astype(dtype)
+    half, k = x.astype(np.longdouble)[:, None] / 2, np.arange(1, 1000)
+    expected = half[:, 0] ** order * (1 + np.cumprod(half**2 / (k * (k + order)), 1).sum(1))
+    function = getattr(libdevice, f"cyl_bessel_i{order}")
+    np.testing.assert_allclose(computed(function, x), expected, tolerance)
+    ends = computed(function, np.resize(np.array([0, np.inf, -np.inf, np.nan], dtype), 128))
+    np.testing.assert_array_equal(ends[:4], [1 - order, np.inf, (-1) ** order * np.inf, np.nan])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", ["fmod", "remainder"])
+def test_remainders_are_exact_over_the_whole_range(name, dtype):
+    bits = np.random.default_rng(0).integers(0, 256, (2, 256 * np.dtype(dtype).itemsize), np.uint8).view(dtype)
+    limits = np.finfo(dtype)
+    edges = np.array([*SPECIAL, 1.5, 5, -7, limits.max, -limits.max / 1.5, limits.smallest_subnormal], dtype)
+    x, y = np.hstack([[np.repeat(edges, len(edges)), np.tile(edges, len(edges))], bits])[:, :640]
+    expected = np.array(
+        [of_floats(lambda a, b=b: getattr(math, name)(a, b))([a])[0] for a, b in zip(x, y, strict=True)], dtype
+    )
+    got = computed(getattr(libdevice, name), x, y)
+    np.testing.assert_array_equal(got, expected)
+    assert (np.signbit(got) == np.signbit(expected))[~np.isnan(got)].all()
+
+
+def test_lengths_do_not_overflow():
+    x = np.geomspace(1e-30, 1e30, 128).astype(np.float32)
+    close = np.testing.assert_allclose
+    close(computed(lambda a: libdevice.norm3d(a, 2 * a, -2 * a), x), 3 * x, 1e-6)
+    close(computed(lambda a: libdevice.rnorm3d(a, 2 * a, -2 * a), x), 1 / (3 * x), 1e-6)
+    close(computed(lambda a: libdevice.norm4d(a, 2 * a, 4 * a, -2 * a), x), 5 * x, 1e-6)
+    close(computed(lambda a: libdevice.rnorm4d(a, 2 * a, 4 * a, -2 * a), x), 1 / (5 * x), 1e-6)
+
+
+def test_functions_of_words():
+    x, y = whole(-(2**23), 2**23, 128), whole(-(2**23), 2**23, 128, seed=1)
+    np.testing.assert_array_equal(computed(libdevice.mul24, x ^ 0x55000000, y), x * y)
+    np.testing.assert_array_equal(computed(lambda a, b: libdevice.sad(a, b, 3), x, y), abs(x - y) + 3)
+    u, v = x.view(np.uint32), y.view(np.uint32)
+    np.testing.assert_array_equal(computed(libdevice.mul24, u, v), (u & 0xFFFFFF) * (v & 0xFFFFFF))
+    distances = np.maximum(u, v) - np.minimum(u, v)
+    np.testing.assert_array_equal(computed(lambda a, b: libdevice.sad(a, b, 0), u, v), distances)
+    reals = np.random.default_rng(0).standard_normal(128)
+    low, high = reals.view(np.int32).reshape(128, 2).T.copy()
+    np.testing.assert_array_equal(computed(libdevice.double2loint, reals, dtype=np.int32), low)
+    np.testing.assert_array_equal(computed(libdevice.double2hiint, reals, dtype=np.int32), high)
+    np.testing.assert_array_equal(computed(libdevice.hiloint2double, high, low, dtype=np.float64), reals)
+    np.testing.assert_allclose(computed(libdevice.rcp64h, reals), 1 / reals, 2**-18)
+
+
 def test_functions_of_bits_and_of_rounding():
     x = whole(0, 2**31, 128) >> whole(0, 32, 128, seed=1)
     numbers = x.tolist()
@@ -138,8 +203,10 @@ def test_every_name_of_the_library_compiles():
                 (x,),
                 (x, x),
                 (x, x, x),
+                (x, x, x, x),
                 (x.to(tl.int64),) * 1,
                 (x.to(tl.int32),) * 2,
+                (x.to(tl.int32),) * 3,
                 (x.to(tl.float64),),
             ):
                 try:
