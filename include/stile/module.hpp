@@ -66,6 +66,8 @@ struct LaunchConfig {
   int shared_bytes = 0;  // dynamic shared memory
   // The kernel may start before the one ahead of it ends, and orders itself with `griddepcontrol.wait`.
   bool dependent_launch = false;
+  // All blocks are resident at once, as a grid barrier needs. A grid too large for that is refused.
+  bool cooperative = false;
 };
 
 // The bytes of one kernel parameter.

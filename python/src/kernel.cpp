@@ -149,9 +149,13 @@ Dim3 to_dim3(const Kernel& kernel, std::string_view name, const Extents& extents
 }
 
 void launch(const Kernel& kernel, const nb::args& values, const Extents& grid, const Extents& block,
-            const Extents& cluster, int shared_bytes, bool dependent_launch, nb::handle stream) {
-  const LaunchConfig config{to_dim3(kernel, "grid", grid), to_dim3(kernel, "block", block),
-                            to_dim3(kernel, "cluster", cluster), shared_bytes, dependent_launch};
+            const Extents& cluster, int shared_bytes, bool dependent_launch, bool cooperative, nb::handle stream) {
+  const LaunchConfig config{to_dim3(kernel, "grid", grid),
+                            to_dim3(kernel, "block", block),
+                            to_dim3(kernel, "cluster", cluster),
+                            shared_bytes,
+                            dependent_launch,
+                            cooperative};
   ArrayCall call(kernel.name(), stream);
   for (std::size_t i = 0; i < values.size() && kernel.device().is_sim(); ++i) {
     if (is_array(values[i])) call.expect_on_simulator(text("argument {}", i), values[i]);
@@ -181,7 +185,7 @@ void bind_kernel(nb::module_& module) {
       .def_prop_ro("name", &Kernel::name)
       .def_prop_ro("device", &Kernel::device)
       .def("launch", launch, "arguments"_a, "grid"_a = 1, "block"_a = 1, "cluster"_a = 1, "shared_bytes"_a = 0,
-           "dependent_launch"_a = false, "stream"_a = nb::none(),
+           "dependent_launch"_a = false, "cooperative"_a = false, "stream"_a = nb::none(),
            "Queues the kernel, by default on the first array's current stream.\n\n"
            "An array or a Buffer passes its address, None a null pointer, and a number is converted to its\n"
            "parameter's type. A struct takes bytes or a NumPy scalar.");

@@ -29,6 +29,12 @@ Admission::Admission(const Launch& launch)
     fail<NoVerdict>("{}: one cluster needs {} bytes of registers and local memory; the simulator allows {}",
                     launch.kernel_name(), cluster_bytes_, most_bytes);
   }
+  const LaunchConfig& config = launch.config();
+  if (const std::uint64_t most = on_card_ * volume(config.cluster); config.cooperative && volume(config.grid) > most) {
+    fail<InvalidArgument>(
+        "{}: grid is {}; an H100 holds at most {} of these blocks at once, as a cooperative launch needs",
+        launch.kernel_name(), to_string(config.grid), most);
+  }
 }
 
 void Admission::note_retirement(bool was_short) {

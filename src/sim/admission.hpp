@@ -13,7 +13,7 @@ class Admission {
   // The most that resident clusters may take of the host's memory, and only when none can go on without more.
   static constexpr std::uint64_t most_bytes = std::uint64_t{8} << 30;
 
-  // Throws NoVerdict if one cluster alone takes more than that.
+  // Throws NoVerdict if one cluster alone takes more than that, and InvalidArgument if a cooperative grid cannot fit.
   explicit Admission(const Launch& launch);
 
   std::uint64_t window() const { return window_; }

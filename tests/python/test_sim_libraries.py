@@ -48,6 +48,14 @@ def test_cub(device):
     assert bins.tolist() == np.bincount(expected, minlength=64).tolist()
 
 
+def test_a_cooperative_launch_has_a_grid_barrier_and_must_fit(device):
+    values = np.arange(40 * 32, dtype=np.int32)
+    run(device, "rotates_across_the_grid", values, 3, -1, grid=40, block=32, cooperative=True)
+    assert values.tolist() == np.roll(np.arange(40 * 32), -3 * 32).tolist()
+    with pytest.raises(stile.Error, match="cooperative"):
+        run(device, "rotates_across_the_grid", values, 0, -1, grid=(100, 100), block=32, cooperative=True)
+
+
 def test_a_grid_barrier_works_even_after_a_launch_that_hung_in_it():
     sim, values = stile.Device.sim(), np.arange(40 * 32, dtype=np.int32)
     with pytest.raises(stile.DeviceError, match="deadlock"):

@@ -60,6 +60,7 @@ TEST(DriverDeclarations, AgreeWithCudaH) {
   static_assert(same<PoolAttribute::release_threshold, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD>);
   static_assert(same<TensorMapType::int64, CU_TENSOR_MAP_DATA_TYPE_INT64>);
   static_assert(same<TensorMapType::bfloat16, CU_TENSOR_MAP_DATA_TYPE_BFLOAT16>);
+  static_assert(same<LaunchAttribute::Id::cooperative, CU_LAUNCH_ATTRIBUTE_COOPERATIVE>);
   static_assert(same<LaunchAttribute::Id::cluster, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION>);
   static_assert(same<LaunchAttribute::Id::dependent_launch, CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION>);
   static_assert(same<PoolProperties{}.allocation_type, CU_MEM_ALLOCATION_TYPE_PINNED>);

@@ -121,7 +121,8 @@ class Function {
   // Its arguments are the kernel's parameters, which are scalars.
   Block& body();
   const Block& body() const;
-  // How it is compiled: warps, stages, max_registers, and `unspecialized`, a list of parameters.
+  // How it is compiled: warps, stages, max_registers, and `unspecialized`, a list of parameters. How it is launched:
+  // dependent_launch and cooperative, as in LaunchConfig.
   Attributes& attributes();
   const Attributes& attributes() const;
 

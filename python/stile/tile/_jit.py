@@ -25,6 +25,7 @@ _OPTIONS = {
     "num_stages": ("stages", range(17)),
     "maxnreg": ("max_registers", range(16, 257)),
     "launch_pdl": ("dependent_launch", range(2)),
+    "launch_cooperative_grid": ("cooperative", range(2)),
     "enable_fp_fusion": ("contract", range(2)),
     "capability": ("capability", range(80, 130)),
 }
@@ -37,7 +38,6 @@ _IGNORED_OPTIONS = (
     "ptx_version",
     "arch",
     "warp_size",
-    "launch_cooperative_grid",
     "waves_per_eu",
     "matrix_instr_nonkdim",
     "kpack",

@@ -23,7 +23,9 @@ std::string abbreviated(const std::string& key) {
 }  // namespace
 
 TileKernel::TileKernel(tile::Function function)
-    : function_(std::move(function)), dependent_launch_(function_.attributes().flag("dependent_launch")) {
+    : function_(std::move(function)),
+      dependent_launch_(function_.attributes().flag("dependent_launch")),
+      cooperative_(function_.attributes().flag("cooperative")) {
   verify(function_);
   digest_ = cache::Key().add(to_string(function_)).digest();
   written_ = tile::written_parameters(function_);
@@ -116,7 +118,8 @@ const tile::Compiled& TileKernel::launch(Dim3 grid, std::span<const tile::Argume
                      {.grid = grid,
                       .block = {static_cast<unsigned>(compiled.threads)},
                       .shared_bytes = compiled.shared_bytes,
-                      .dependent_launch = dependent_launch_},
+                      .dependent_launch = dependent_launch_,
+                      .cooperative = cooperative_},
                      parameters);
   } catch (const CompileError& refusal) {
     blame_source_line(function_, compiled.ptx, refusal.what());

@@ -51,7 +51,7 @@ class TileKernel {
   std::string digest_;
   std::vector<bool> written_;
   std::vector<int> unspecialized_;
-  bool dependent_launch_;
+  bool dependent_launch_, cooperative_;
   mutable std::mutex mutex_;
   mutable std::unordered_map<std::string, Variant> variants_;
 };

@@ -39,7 +39,7 @@ enum class PoolAttribute : int { release_threshold = 4 };
 enum class TensorMapType : int { uint8, uint16, uint32, int32, uint64, int64, float16, float32, float64, bfloat16 };
 
 struct LaunchAttribute {
-  enum class Id : int { cluster = 4, dependent_launch = 6 } id;
+  enum class Id : int { cooperative = 2, cluster = 4, dependent_launch = 6 } id;
   alignas(8) std::array<unsigned, 16> value;
 };
 

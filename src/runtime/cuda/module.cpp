@@ -38,7 +38,7 @@ class CudaKernel final : public detail::KernelImpl {
   const detail::KernelSignature& signature() const override { return signature_; }
 
   void launch(const Stream& stream, const LaunchConfig& config, std::span<const Argument> arguments) const override {
-    std::array<LaunchAttribute, 2> attributes;
+    std::array<LaunchAttribute, 3> attributes;
     unsigned count = 0;
     if (config.cluster != Dim3{}) {
       attributes[count++] = {LaunchAttribute::Id::cluster, {config.cluster.x, config.cluster.y, config.cluster.z}};
@@ -46,6 +46,7 @@ class CudaKernel final : public detail::KernelImpl {
     if (config.dependent_launch && card_.info().compute_capability >= 90) {
       attributes[count++] = {LaunchAttribute::Id::dependent_launch, {1}};
     }
+    if (config.cooperative) attributes[count++] = {LaunchAttribute::Id::cooperative, {1}};
     const Launch launch{.grid = {config.grid.x, config.grid.y, config.grid.z},
                         .block = {config.block.x, config.block.y, config.block.z},
                         .shared_bytes = static_cast<unsigned>(config.shared_bytes),

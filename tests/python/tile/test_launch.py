@@ -41,6 +41,17 @@ def blocks(meta):
     return (tl.cdiv(meta["n"], meta["BLOCK"]),)
 
 
+def test_a_cooperative_grid_must_fit_on_the_card():
+    most = 2 * stile.Device.sim().sm_count
+    out = np.zeros(most + 1, np.int32)
+    put[(most,)](out, 1, num_warps=32, launch_cooperative_grid=True)
+    with pytest.raises(stile.InvalidArgument, match=f"at most {most} of these blocks"):
+        put[(most + 1,)](out, 2, num_warps=32, launch_cooperative_grid=True)
+    assert out.tolist() == [1] * most + [0]
+    put[(most + 1,)](out, 3, num_warps=32, launch_cooperative_grid=False)
+    assert (out == 3).all()
+
+
 @pytest.mark.parametrize(
     ("value", "dtype"),
     [
