@@ -64,6 +64,11 @@ ValueFacts unknown(const Type& type) {
   return {std::vector<AxisFacts>(std::max(type.rank(), 1), {1, 1, unit_of(type)}), nullptr, type.is_signed()};
 }
 
+bool mixes_elements(Opcode code) {
+  using enum Opcode;
+  return code == join || code == split || code == gather || code == reduce || code == scan;
+}
+
 // The rules for one op, from the facts of its operands.
 class Inference {
  public:
@@ -263,10 +268,42 @@ void Facts::unite(const Value* a, const Value* b) {
   }
 }
 
+const Value* Facts::common_origin(const Values& values) {
+  const Value* first = nullptr;
+  for (const Value* value : values) {
+    if (!value->type.is_pointer()) continue;
+    if (!(*this)[value].origin) return nullptr;
+    if (first) unite(first, value);
+    first = value;
+  }
+  return first ? (*this)[first].origin : nullptr;
+}
+
+// For an op that rearranges or combines elements: a pointer that it gives is one that it was given.
+void Facts::visit_mixing(const Op& op) {
+  const auto define = [&](const Values& values, const Value* origin) {
+    for (const Value* value : values) {
+      ValueFacts& facts = facts_[value->id] = unknown(value->type);
+      if (value->type.is_pointer()) facts.origin = origin;
+    }
+  };
+  Values sources = op.operands;
+  for (const Block& combiner : op.blocks) {
+    define(combiner.arguments, common_origin(sources));
+    visit(combiner);
+    sources.insert(sources.end(), combiner.results.begin(), combiner.results.end());
+  }
+  define(op.results, common_origin(sources));
+}
+
 void Facts::visit(const Block& block) {
   for (const Op* op : block.ops) {
     if (is_loop(*op)) {
       visit_loop(*op);
+      continue;
+    }
+    if (mixes_elements(op->code)) {
+      visit_mixing(*op);
       continue;
     }
     for (const Block& inner : op->blocks) {

@@ -41,7 +41,10 @@ class Facts {
  private:
   // From now on, and for the values seen so far, the arrays that the two point into count as one.
   void unite(const Value* a, const Value* b);
+  // Unites the pointers among the values. Null if one has no origin.
+  const Value* common_origin(const Values& values);
   void visit(const Block& block);
+  void visit_mixing(const Op& op);
   void visit_loop(const Op& loop);
 
   std::vector<ValueFacts> facts_;

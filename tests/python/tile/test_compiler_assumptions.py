@@ -228,6 +228,29 @@ def test_a_pointer_may_be_chosen_between_parameters(how):
     assert np.array_equal(x, expected)
 
 
+@pytest.mark.parametrize(
+    "mix",
+    [
+        lambda p, q: tl.cat(p, q),
+        lambda p, q: tl.interleave(q, p),
+        lambda p, q: tl.split(tl.join(p, q))[0],
+        lambda p, q: tl.flip(p, 0),
+        lambda p, q: tl.reduce(tl.join(q, p), 1, lambda a, b: b),
+        lambda p, q: tl.associative_scan(p, 0, lambda a, b: b),
+    ],
+)
+def test_pointers_that_are_rearranged_still_lead_into_their_arrays(mix):
+    @tl.jit
+    def mark_and_read(x, other, out, MIX: tl.constexpr):
+        at = tl.arange(0, 512)
+        tl.store(MIX(x + at, other + at), 1)
+        tl.store(out + tl.arange(0, 500), tl.load(x + 499 - tl.arange(0, 500)))
+
+    x, other, out = np.zeros((3, 512), np.int32)
+    run(mark_and_read, (1,), x, other, out, mix)
+    assert out[:500].all()
+
+
 def test_a_loop_does_not_load_ahead_what_it_stores_by_another_parameter():
     @tl.jit
     def next_rows(x, out):
