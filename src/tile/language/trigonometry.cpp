@@ -23,6 +23,7 @@ Angle from_radians(const Tile& x) {
   Tile rest = cast(x, DType::float64);
   const Tile shifted = fma(rest, 2 / pi, rounder), quarters = shifted - rounder;
   for (int part = 0; part < (is_double(x) ? 3 : 2); ++part) rest = fma(quarters, -quarter_turn[part], rest);
+  if (is_double(x)) rest = where(x == 0, x, rest);  // the third part is negative, which loses the sign of -0
   return {cast(bitcast(shifted, DType::int64), DType::int32),
           where(abs(x) < 0x1p48, cast(rest, x.dtype()), not_a_number)};
 }
@@ -44,8 +45,17 @@ Tile sine(const Angle& angle, int further_quarters) {
 
 Tile sin(const Tile& x) { return sine(from_radians(x), 0); }
 Tile cos(const Tile& x) { return sine(from_radians(x), 1); }
-Tile sinpi(const Tile& x) { return sine(from_half_turns(x), 0); }
-Tile cospi(const Tile& x) { return sine(from_half_turns(x), 1); }
+
+// Their zeros have the signs that IEEE 754 gives them.
+Tile sinpi(const Tile& x) {
+  const Tile value = sine(from_half_turns(x), 0);
+  return where(value == 0, x * 0, value);
+}
+
+Tile cospi(const Tile& x) {
+  const Tile value = sine(from_half_turns(x), 1);
+  return where(value == 0, 0, value);
+}
 
 Tile tan(const Tile& x) {
   const Angle angle = from_radians(x);

@@ -182,6 +182,14 @@ def test_functions_of_words():
     np.testing.assert_allclose(computed(libdevice.rcp64h, reals), 1 / reals, 2**-18)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_zeros_of_circular_functions_have_their_signs(dtype):
+    zeros, integers = np.tile(dtype([0.0, -0.0]), 64), np.arange(-64, 64).astype(dtype)
+    for function, x in ((libdevice.sin, zeros), (libdevice.tan, zeros), (libdevice.sinpi, integers)):
+        assert (np.signbit(computed(function, x)) == np.signbit(x)).all()
+    assert not np.signbit(computed(libdevice.cospi, integers + 0.5)).any()
+
+
 def test_functions_of_bits_and_of_rounding():
     x = whole(0, 2**31, 128) >> whole(0, 32, 128, seed=1)
     numbers = x.tolist()
