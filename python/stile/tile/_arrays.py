@@ -66,6 +66,9 @@ class block_pointer:
 
 
 def make_block_ptr(base: Tile, shape: Any, strides: Any, offsets: Any, block_shape: Any, order: Any) -> block_pointer:
+    # As in Triton, its tiles are the bytes that hold the bools.
+    if isinstance(base, tensor) and base.dtype == _types.pointer_type(_types.int1):
+        base = base.to(_types.pointer_type(_types.int8))
     tile = _tile_type(base, block_shape, shape=shape, strides=strides, offsets=offsets, order=order)
     return block_pointer(base, _scalars(shape), _scalars(strides), tuple(map(to_tensor, _scalars(offsets))), tile)
 

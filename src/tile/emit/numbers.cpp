@@ -135,7 +135,9 @@ struct Converter {
     if (to == DType::float32 && size_of(from) == 2) return through(DType::int32, elements, from, to);
     if (target.is_real()) return plain(elements, rounding, from, to);
     if (source.is_real()) {
-      return size_of(to) < 4 ? through(DType::int32, elements, from, to) : plain(elements, ".rzi", from, to);
+      if (size_of(to) > 1) return plain(elements, ".rzi", from, to);
+      // As in Triton's code, so a real below zero is a uint8 of 0.
+      return through(target.is_signed() ? DType::int16 : DType::uint16, elements, from, to);
     }
     return each(elements, [&](Operand x) {
       return ptx.resize(size_of(to) > 1 ? extended(ptx, x, from) : x, width, source.is_signed());

@@ -61,7 +61,10 @@ Tile sort(const Tile& x, int axis, bool descending) {
 Tile top_k(const Tile& x, int k, int axis) {
   axis = checked_axis("topk", axis, x.rank());
   if (k < 1 || k > x.shape()[axis]) refuse("topk cannot take {} from axis {} of {}", k, axis, describe(x));
-  return take(sort(x, axis, true), axis, 0, k);
+  const Tile top = take(sort(x, axis, true), axis, 0, k);
+  // Triton drops the rest by `max`, which widens.
+  const bool widens = k < x.shape()[axis] && x.type().bits() < 32;
+  return widens ? cast(top, x.type().is_real() ? DType::float32 : DType::int32) : top;
 }
 
 }  // namespace stile::tile::language

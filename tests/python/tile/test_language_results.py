@@ -38,6 +38,28 @@ def test_division_rounds_toward_zero():
     check(lambda a, b, x: (a // b, a % b, x % 2, tl.cdiv(abs(a), 7), a >> 2), (a, b, x), *expected)
 
 
+def test_a_real_saturates_at_16_bits_on_its_way_to_a_narrow_integer():
+    x = np.float32([-1.5, 200.9, 4e4, -4e4])
+    expected = np.uint8([0, 200, 64, 0]), np.int8([-1, -56, -1, 0]), np.int16([-1, 200, 32767, -32768])
+    check(lambda x: (x.to(tl.uint8), x.to(tl.int8), x.to(tl.int16)), (x,), *expected)
+
+
+def test_a_block_pointer_to_bools_holds_bytes():
+    @tl.jit
+    def twice(flags, out):
+        block = tl.make_block_ptr(flags, (4,), (1,), (0,), (4,), (0,))
+        tl.store(out + tl.arange(0, 4), tl.load(block) + tl.load(block))
+
+    out = np.zeros(4, np.int32)
+    run(twice, (1,), np.array([True, False, False, True]), out)
+    assert out.tolist() == [2, 0, 0, 2]
+
+
+def test_topk_widens_as_max_does():
+    x = np.int8([100, 3, 90, -5])
+    check(lambda x: (tl.topk(x, 2) * 2, tl.topk(x, 4) * 2), (x,), np.int32([200, 180]), np.int32([-56, -76, 6, -10]))
+
+
 def test_python_numbers_are_weak_until_assigned():
     @tl.jit
     def function(half, byte):
