@@ -24,21 +24,45 @@ bool is_wrapped(nb::handle value) {
   return value.type().is(wrapper);
 }
 
-// Kernels written for PyTorch take a slice as a mere starting point, as in `offsets[1:-1]`, and read past both ends.
-void reach_whole_storage(TensorView& view, nb::handle array) {
-  if (view.elements() == 0 || !nb::hasattr(array, "untyped_storage")) return;
-  const auto bytes = nb::cast<std::int64_t>(array.attr("untyped_storage")().attr("nbytes")());
-  const auto before = nb::cast<std::int64_t>(array.attr("storage_offset")());
+// Makes the view span `bytes` of storage, of which `before` elements precede its address.
+void span_storage(TensorView& view, std::int64_t before, std::int64_t bytes) {
   view.shape = {before + 1, bytes / size_of(view.dtype) - before};
   view.strides = {-1, 1};
 }
 
+// Kernels written for PyTorch take a slice as a mere starting point, as in `offsets[1:-1]`, and read past both ends.
+void reach_whole_storage(TensorView& view, nb::handle array) {
+  if (view.elements() == 0 || !nb::hasattr(array, "untyped_storage")) return;
+  const auto bytes = nb::cast<std::int64_t>(array.attr("untyped_storage")().attr("nbytes")());
+  span_storage(view, nb::cast<std::int64_t>(array.attr("storage_offset")()), bytes);
+}
+
+// A wrapper of a PyTorch tensor on the CPU has an address that means nothing to the simulator, until its storage is
+// lent.
+std::optional<TensorView> view_in_host_storage(nb::handle wrapper, std::uintptr_t address, DType dtype) {
+  const nb::object holder =
+      nb::hasattr(wrapper, "untyped_storage") ? nb::borrow(wrapper) : nb::getattr(wrapper, "base", nb::none());
+  if (!nb::hasattr(holder, "untyped_storage")) return {};
+  const nb::object storage = holder.attr("untyped_storage")();
+  if (nb::cast<std::string>(storage.attr("device").attr("type")) != "cpu") return {};
+  const auto offset = address - nb::cast<std::uintptr_t>(storage.attr("data_ptr")());
+  const auto bytes = nb::cast<std::int64_t>(storage.attr("nbytes")());
+  // A card reaches pinned memory by its address.
+  if (std::cmp_greater_equal(offset, bytes) || nb::cast<bool>(storage.attr("is_pinned")())) return {};
+  TensorView view{.data = reinterpret_cast<void*>(address), .dtype = dtype};
+  span_storage(view, static_cast<std::int64_t>(offset) / size_of(dtype), bytes);
+  return view;
+}
+
 }  // namespace
 
-TileArguments::TileArguments(ArrayCall& call, std::string_view kernel, std::size_t count, bool describes)
-    : call_(call), kernel_(kernel), describes_(describes) {
+bool is_one(nb::handle value) { return PyLong_CheckExact(value.ptr()) && value.equal(nb::int_(1)); }
+
+TileArguments::TileArguments(ArrayCall& call, std::string_view kernel, std::size_t count, Ones ones, bool describes)
+    : call_(call), kernel_(kernel), ones_(ones), describes_(describes) {
   passed_.reserve(count);
   key_.reserve(128);
+  if (ones == Ones::constant) key_ += '1';
 }
 
 template <class... Ts>
@@ -54,7 +78,8 @@ nb::object TileArguments::add(const TileParameter& parameter, nb::handle value) 
   PyObject* object = value.ptr();
   if (value.is_none()) return add_constant(parameter, value);
   if (!parameter.is_constexpr && !parameter.is_array && (PyLong_Check(object) || PyFloat_Check(object))) {
-    return add_number(parameter, value);
+    const bool is_fixed = ones_ == Ones::constant && parameter.is_specialized && !parameter.dtype && is_one(value);
+    return is_fixed ? add_constant(parameter, value) : add_number(parameter, value);
   }
   if (PyTuple_Check(object) || PyList_Check(object)) return add_each(parameter, value);
   if (parameter.is_constexpr) return add_constant(parameter, value);
@@ -152,7 +177,9 @@ nb::object TileArguments::add_array(const TileParameter& parameter, nb::handle v
 nb::object TileArguments::add_address(nb::handle value) {
   const nb::object given = value.attr("dtype");
   const DType dtype = to_dtype(nb::getattr(given, "stile_name", given));
-  passed_.emplace_back(nb::cast<std::uint64_t>(value.attr("data_ptr")()));
+  const auto address = nb::cast<std::uint64_t>(value.attr("data_ptr")());
+  const std::optional<TensorView> view = view_in_host_storage(value, address, dtype);
+  passed_.push_back(view ? tile::Argument(*view) : tile::Argument(address));
   note('p', dtype);
   return describe("pointer", name_of(dtype));
 }

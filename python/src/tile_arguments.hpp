@@ -16,14 +16,19 @@ struct TileParameter {
   bool is_constexpr = false;
   bool is_array = false;
   std::optional<DType> dtype = {};
+  bool is_specialized = true;
 };
+
+// How arguments that are the integer 1 reach the kernel.
+enum class Ones { passed, constant };
+bool is_one(nb::handle value);
 
 // Sorts values into those passed at run time and those that the kernel is compiled for.
 class TileArguments {
  public:
   // `count` is about how many will be passed. With `describes`, `add` returns what stile.tile's front end is told of
   // each value.
-  TileArguments(ArrayCall& call, std::string_view kernel, std::size_t count, bool describes = false);
+  TileArguments(ArrayCall& call, std::string_view kernel, std::size_t count, Ones ones, bool describes = false);
 
   nb::object add(const TileParameter& parameter, nb::handle value);
   // Those that are not given are left out, so each is told apart by its number.
@@ -56,6 +61,7 @@ class TileArguments {
 
   ArrayCall& call_;
   std::string_view kernel_;
+  Ones ones_;
   bool describes_;
   std::vector<tile::Argument> passed_;
   std::vector<std::pair<std::size_t, nb::handle>> read_only_;

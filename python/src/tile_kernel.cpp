@@ -27,6 +27,11 @@ Dim3 to_grid(std::string_view kernel, nb::handle grid) {
   return {extents[0], extents[1], extents[2]};
 }
 
+bool holds_one(nb::handle value) {
+  if (!PyTuple_Check(value.ptr()) && !PyList_Check(value.ptr())) return is_one(value);
+  return std::any_of(value.begin(), value.end(), holds_one);
+}
+
 struct Inspection {
   tile::Compiled compiled;
   std::vector<std::pair<std::string, std::string>> stages;
@@ -37,15 +42,17 @@ class Launcher {
  public:
   using Values = std::vector<nb::handle>;  // one for each parameter and option
 
-  // A row is (name, is constexpr, is array, element type or None, default...). Options come after the parameters.
+  // A row is (name, is constexpr, is array, element type or None, is specialised, default...). Options come after the
+  // parameters.
   Launcher(std::string name, const nb::list& rows, std::size_t parameters, nb::handle ignored_options)
       : name_(std::move(name)), parameter_count_(parameters), ignored_options_(ignored_options) {
     for (const nb::handle row : rows) {
       positions_[row[0]] = slots_.size();
       const std::optional<DType> dtype = row[3].is_none() ? std::nullopt : std::optional(to_dtype(row[3]));
-      slots_.push_back({{nb::cast<std::string>(row[0]), nb::cast<bool>(row[1]), nb::cast<bool>(row[2]), dtype},
+      slots_.push_back({{nb::cast<std::string>(row[0]), nb::cast<bool>(row[1]), nb::cast<bool>(row[2]), dtype,
+                         nb::cast<bool>(row[4])},
                         nb::borrow(row[0]),
-                        nb::len(row) > 4 ? nb::borrow(row[4]) : nb::object()});
+                        nb::len(row) > 5 ? nb::borrow(row[5]) : nb::object()});
     }
   }
 
@@ -167,19 +174,35 @@ class Launcher {
     }
   }
 
-  nb::object trace(nb::handle jit, const Values& values) const {
+  nb::object trace(nb::handle jit, const Values& values, Ones ones) const {
     ArrayCall call(name_);
-    TileArguments arguments(call, name_, parameter_count_, true);
+    TileArguments arguments(call, name_, parameter_count_, ones, true);
     nb::dict described;
     for (std::size_t i = 0; i < slots_.size(); ++i)
       described[slots_[i].name] = arguments.add(slots_[i].parameter, values[i]);
     return jit.attr("_trace")(described);
   }
 
+  // Triton makes a constexpr of every argument of 1, and a few kernels compile only so. For those the result is None.
+  nb::object trace_if_general(nb::handle jit, const Values& values) const {
+    try {
+      return trace(jit, values, Ones::passed);
+    } catch (const nb::python_error& error) {
+      if (!error.matches(nb::module_::import_("stile").attr("CompileError"))) throw;
+      if (std::ranges::none_of(std::span(values).first(parameter_count_), holds_one)) throw;
+      return nb::none();
+    }
+  }
+
   template <class Work>
   void with_kernel(nb::handle jit, const Values& values, const Work& work) {
+    if (!try_kernel(jit, values, Ones::passed, work)) try_kernel(jit, values, Ones::constant, work);
+  }
+
+  template <class Work>
+  bool try_kernel(nb::handle jit, const Values& values, Ones ones, const Work& work) {
     ArrayCall call(name_);
-    TileArguments arguments(call, name_, parameter_count_);
+    TileArguments arguments(call, name_, parameter_count_, ones);
     for (std::size_t i = 0; i < parameter_count_; ++i) arguments.add(slots_[i].parameter, values[i]);
     for (std::size_t i = parameter_count_; i < slots_.size(); ++i) {
       if (!values[i].is_none()) arguments.add_option(i, slots_[i].parameter, values[i]);
@@ -187,12 +210,15 @@ class Launcher {
     forget_if_stale(jit);
     const nb::object key = arguments.key();
     nb::object kernel = nb::borrow(PyDict_GetItem(kernels_.ptr(), key.ptr()));
-    if (!kernel) kernels_[key] = kernel = trace(jit, values);
+    if (!kernel)
+      kernels_[key] = kernel = ones == Ones::passed ? trace_if_general(jit, values) : trace(jit, values, ones);
+    if (kernel.is_none()) return false;
     try {
       work(Bound{*nb::inst_ptr<tile::Kernel>(kernel), call, arguments});
     } catch (const CompileError& error) {
       throw CompileError(nb::cast<std::string>(jit.attr("_with_source")(error.what())));
     }
+    return true;
   }
 
   std::string name_;
@@ -232,7 +258,7 @@ void launch_kernel(const tile::Kernel& kernel, nb::handle grid, const nb::args& 
   const std::string& name = kernel.function().name();
   const tile::Values& parameters = kernel.function().body().arguments;
   ArrayCall call(name);
-  TileArguments arguments(call, name, values.size());
+  TileArguments arguments(call, name, values.size(), Ones::passed);
   for (std::size_t i = 0; i < values.size(); ++i) {
     arguments.add({i < parameters.size() ? parameters[i]->name : "an extra argument"}, values[i]);
   }

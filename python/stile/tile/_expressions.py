@@ -61,8 +61,14 @@ def _extremum(of_numbers: Callable[..., Any], of_tiles: Callable[..., Any]) -> C
     return extremum
 
 
-def _isinstance(value: Any, kind: Any) -> bool:
-    return not isinstance(value, tensor) if kind is constexpr else isinstance(value, kind)
+def _as_builtin(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that a library marks as one of Triton's own expects compile-time values in their wrapper."""
+
+    def wrapped(value: Any) -> Any:
+        return value if isinstance(value, tensor | tuple) else constexpr(value)
+
+    unused = dict.fromkeys(inspect.signature(function).parameters.keys() & {"_semantic", "_generator"})
+    return lambda *args, **kwargs: function(*map(wrapped, args), **{k: wrapped(v) for k, v in kwargs.items()}, **unused)
 
 
 _BUILTINS = {
@@ -71,7 +77,6 @@ _BUILTINS = {
     "print": _directives.device_print,
     "min": _extremum(min, minimum),
     "max": _extremum(max, maximum),
-    "isinstance": _isinstance,
 }
 
 
@@ -250,6 +255,8 @@ class Expressions(Frame):
             value = self.value(keyword.value)
             kwargs.update({keyword.arg: value} if keyword.arg else value)
         self.at(node.lineno)
+        if hasattr(function, "__triton_builtin__"):
+            function = _as_builtin(function)
         try:
             return unwrap(function(*args, **kwargs))
         except TypeError as error:

@@ -154,7 +154,14 @@ class JITFunction(KernelInterface[Any]):
             raise InvalidArgument(f"a launched kernel cannot take {given}; pass a tuple")
         element = kind.stile_name if isinstance(kind, dtype) and not isinstance(kind, pointer_type) else None
         default = () if given.default is given.empty else (given.default,)
-        return (parameter.name, parameter.is_constexpr, kind is array, element, *default)
+        return (
+            parameter.name,
+            parameter.is_constexpr,
+            kind is array,
+            element,
+            not parameter.do_not_specialize,
+            *default,
+        )
 
     @property
     def src(self) -> str:
@@ -179,7 +186,7 @@ class JITFunction(KernelInterface[Any]):
     def _launcher(self) -> _native.Launcher:
         rows = list(map(self._row, self.params))
         options = [name for name in (*_OPTIONS, "debug") if name not in self.arg_names]
-        rows += [(name, True, False, None, None) for name in options]
+        rows += [(name, True, False, None, True, None) for name in options]
         return _native.Launcher(self.fn.__name__, rows, len(self.arg_names), _IGNORED_OPTIONS)
 
     def __getitem__(self, grid: Any) -> Callable[..., CompiledKernel]:

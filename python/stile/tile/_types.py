@@ -42,6 +42,9 @@ _SCALARS: dict[str, tuple[Any, ...]] = {"void": ("void", 0), "int1": ("bool", 1)
 class dtype:
     """The type of a scalar."""
 
+    SIGNEDNESS = enum.Enum("SIGNEDNESS", "SIGNED UNSIGNED", start=0)
+    KIND = enum.Enum("KIND", "BOOLEAN INTEGRAL FLOATING", start=0)
+
     def __init__(self, name: str) -> None:
         self.name = name
         self.stile_name: str = _SCALARS[name][0]
@@ -65,6 +68,16 @@ class dtype:
     @property
     def scalar(self) -> "dtype":
         return self
+
+    @property
+    def int_signedness(self) -> enum.Enum:
+        return self.SIGNEDNESS.SIGNED if self.is_int_signed() else self.SIGNEDNESS.UNSIGNED
+
+    def kind(self) -> enum.Enum:
+        return self.KIND.BOOLEAN if self.is_bool() else self.KIND.INTEGRAL if self.is_int() else self.KIND.FLOATING
+
+    def with_element_ty(self, element_ty: "dtype") -> "dtype":
+        return element_ty
 
     def is_bool(self) -> bool:
         return self.name == "int1"
@@ -107,6 +120,7 @@ for _name in _SCALARS:
 class pointer_type(dtype):
     def __init__(self, element_ty: dtype, address_space: int = 1, const: bool = False) -> None:
         self.element_ty: dtype = unwrap(element_ty)
+        self.address_space = address_space
         self.name = f"pointer<{self.element_ty}>"
         self.stile_name = f"*{name_of(self.element_ty)}"
 
@@ -124,6 +138,13 @@ class block_type(dtype):
     @property
     def scalar(self) -> dtype:
         return self.element_ty
+
+    @property
+    def nbytes(self) -> int:
+        return int(self.numel * self.element_ty.itemsize)
+
+    def with_element_ty(self, element_ty: dtype) -> dtype:
+        return block_type(element_ty, self.shape)
 
     def get_block_shapes(self) -> tuple[int, ...]:
         return self.shape

@@ -1,6 +1,7 @@
 """What libraries that were written for Triton do around a launch."""
 
 import dataclasses
+import types
 
 import numpy as np
 import pytest
@@ -58,6 +59,59 @@ def test_anything_with_an_address_and_a_type_is_a_pointer():
     out = np.zeros(2, np.float32)
     add_to[(1,)](Wrapped(stile.Buffer.borrow(out), tl.float32), 1.5, 2)
     assert out.tolist() == [1.5, 1.5]
+
+
+@pytest.mark.parametrize("member", ["untyped_storage", "base"])
+def test_a_wrapper_of_a_tensor_on_the_cpu_reaches_its_storage(member):
+    torch = pytest.importorskip("torch")
+
+    @tl.jit
+    def reverse(last, BLOCK: tl.constexpr):
+        at = tl.arange(0, BLOCK)
+        tl.store(last - at, tl.load(last - (BLOCK - 1) + at))
+
+    data = torch.arange(4.0)
+    held = {member: getattr(data, member) if member == "untyped_storage" else data}
+    last = types.SimpleNamespace(dtype=torch.int32, data_ptr=data[3:].data_ptr, **held)
+    run(reverse, (1,), last, 4)
+    assert data.tolist() == [3, 2, 1, 0]
+    with pytest.raises(stile.DeviceError, match="outside the 16 bytes"):
+        reverse[(1,)](last, 5)
+
+
+def test_an_argument_of_one_is_a_constexpr_if_the_kernel_needs_that():
+    def fill(out, strides, count):
+        tl.static_assert(strides[1] == 1)
+        tl.store(out + tl.arange(0, 2) * strides[0], count)
+
+    kernel, out = tl.jit(fill), np.zeros(4, np.int32)
+    for rows, count in ((1, 7), (2, 1), (3, 9)):
+        run(kernel, (1,), out, (rows, 1), count)
+    assert out.tolist() == [9, 7, 1, 9]
+    for refused, stride in ((kernel, 2), (tl.jit(fill, do_not_specialize=["strides"]), 1)):
+        with pytest.raises(stile.CompileError, match="known only at run time"):
+            refused[(1,)](out, (1, stride), 1)
+
+
+def test_only_a_librarys_own_builtin_sees_the_wrapper_of_a_constexpr():
+    def doubled(n, _semantic):
+        return tl.constexpr(2 * n.value)
+
+    doubled.__triton_builtin__ = True
+
+    @tl.jit
+    def kernel(out, N: tl.constexpr):
+        tl.store(out + tl.arange(0, doubled(N)), 1 + isinstance(N, tl.constexpr))
+
+    out = np.zeros(5, np.int32)
+    run(kernel, (1,), out, 2)
+    assert out.tolist() == [1, 1, 1, 1, 0]
+
+
+def test_a_type_tells_its_kind_and_size():
+    assert (tl.uint8.int_signedness, tl.int8.int_signedness) == tuple(tl.dtype.SIGNEDNESS)[::-1]
+    assert [each.kind() for each in (tl.int1, tl.int64, tl.bfloat16)] == list(tl.dtype.KIND)
+    assert tl.block_type(tl.int8, (4, 3)).with_element_ty(tl.float16).nbytes == 24
 
 
 def test_a_kernel_is_warmed_with_types_for_arrays():
