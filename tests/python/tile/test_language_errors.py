@@ -86,7 +86,7 @@ MISTAKES = {
     "b = tl.make_block_ptr(p, (n,), (1,), (0,), (4,), (0,))\ntl.advance(b, (4,))": "must be assigned",
     "tl.static_assert(x.shape[0] > 16, f'{x.shape[0]} is few')": "the static assertion fails: 16 is few",
     "tl.shuffle(x)": "has no attribute 'shuffle'",
-    "tl.extra.libdevice.j0(x)": "no function 'j0'",
+    "tl.extra.libdevice.j9(x)": "no function 'j9'",
     "y": "y is not defined",
     "1 // 0": "ZeroDivisionError",
     "if x > 0:  # here\n    pass": "a condition must be a scalar, not bool[16]",
