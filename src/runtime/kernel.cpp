@@ -6,6 +6,7 @@
 #include "runtime/device_impl.hpp"
 #include "stile/error.hpp"
 #include "stile/module.hpp"
+#include "support/extents.hpp"
 #include "support/text.hpp"
 
 namespace stile {
@@ -16,8 +17,6 @@ using detail::KernelSignature;
 constexpr Dim3 max_grid = {0x7fffffff, 65535, 65535};
 constexpr Dim3 max_block = {1024, 1024, 64};
 constexpr unsigned max_cluster_blocks = 16;
-
-std::uint64_t volume(Dim3 dim) { return std::uint64_t{dim.x} * dim.y * dim.z; }
 
 void check_extents(const KernelSignature& kernel, std::string_view what, Dim3 dim, Dim3 limit) {
   if (dim.x == 0 || dim.y == 0 || dim.z == 0 || dim.x > limit.x || dim.y > limit.y || dim.z > limit.z) {

@@ -10,11 +10,11 @@
 #include <vector>
 
 #include "sim/executable.hpp"
-#include "sim/extents.hpp"
 #include "sim/memory.hpp"
 #include "sim/observer.hpp"
 #include "stile/error.hpp"
 #include "stile/simulator.hpp"
+#include "support/extents.hpp"
 
 namespace stile::sim {
 

@@ -52,7 +52,7 @@ void AccessMap::add(unsigned warp, unsigned lane, Space space, sim::event::Range
   AccessGrid& grid = grids[is_global ? range.address >> sim::slot_shift : 0];
   if (grid.threads == 0) {
     grid.memory = is_global ? launch_.memory.allocation_near(range.address)->name : "shared memory";
-    grid.threads = sim::volume(launch_.config().block);
+    grid.threads = volume(launch_.config().block);
     grid.threads_per_row = std::bit_ceil((grid.threads + most_rows - 1) / most_rows);
   }
   const std::uint64_t start = is_global ? launch_.memory.region_near(range.address).address

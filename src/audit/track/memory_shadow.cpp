@@ -30,7 +30,7 @@ MemoryShadow::MemoryShadow(const sim::Launch& launch, HostShadow& host, std::spa
       host_(host),
       order_(order),
       parameters_(parameters),
-      shared_(sim::volume(launch.config().cluster)),
+      shared_(volume(launch.config().cluster)),
       uses_(launch.memory.regions().size()) {
   if (launch.executable.uses_stack) local_.resize(shared_.size() * launch.warps_per_block * sim::warp_size);
 }

@@ -27,8 +27,8 @@ Tracker::Tracker(const sim::Launch& launch, const KernelRules& rules, HostShadow
       memory(launch, host, parameters, *this),
       launch_(launch),
       rules_(rules),
-      offers_(sim::volume(launch.config().cluster) * launch.warps_per_block),
-      running_threads_(sim::volume(launch.config().cluster) * sim::volume(launch.config().block)) {
+      offers_(volume(launch.config().cluster) * launch.warps_per_block),
+      running_threads_(volume(launch.config().cluster) * volume(launch.config().block)) {
   rows_.resize(offers_.size() * launch.executable.rows);
 }
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "audit/track/tracker.hpp"
+#include "stile/tensor_map.hpp"
 
 namespace stile::audit {
 namespace {
@@ -11,7 +12,7 @@ using sim::LanesOf;
 using sim::event::Access;
 using sim::event::Space;
 
-constexpr unsigned tensor_map_bytes = 128;
+constexpr unsigned tensor_map_bytes = sizeof(TensorMap);
 // The widest element that a bulk reduction has. Carries mix the bytes of one.
 constexpr std::size_t reduced_bytes = 8;
 

@@ -6,14 +6,13 @@
 
 #include "ops/shapes.hpp"
 #include "stile/error.hpp"
+#include "support/dtype_kinds.hpp"
 #include "support/text.hpp"
 
 namespace stile::ops {
 namespace {
 
 constexpr int head_dim_step = 8, widest_head = 256;
-
-bool kernels_take(DType dtype) { return dtype == DType::bfloat16 || dtype == DType::float16; }
 
 // An axis that is missing or has one element repeats.
 std::int64_t stride_of(const TensorView& view, int axis) {
@@ -96,7 +95,7 @@ void AttentionOperands::set_inputs(std::array<std::string_view, 3> names, const 
   };
   if (queries.columns != keys.columns) refuse("their head dimensions must be equal");
   if (keys.columns == 0) refuse("the head dimension must not be 0");
-  if (!kernels_take(q.dtype)) {
+  if (!is_half(q.dtype)) {
     problem_.beyond_kernels = text("{} is {}; convert it to bfloat16 or float16", names[0], name_of(q.dtype));
   } else if (keys.columns % head_dim_step != 0 || keys.columns > widest_head) {
     problem_.beyond_kernels =
@@ -284,8 +283,7 @@ double AttentionOperands::forward_flops() const {
 
 void AttentionOperands::require_type(std::string_view name, const TensorView& view, DType wanted) const {
   if (view.dtype == wanted) return;
-  if (wanted == problem_.q.dtype && !kernels_take(wanted))
-    fail<InvalidArgument>("{}: {}", op_, problem_.beyond_kernels);
+  if (wanted == problem_.q.dtype && !is_half(wanted)) fail<InvalidArgument>("{}: {}", op_, problem_.beyond_kernels);
   fail<InvalidArgument>("{}: {} is {}; it must be {}", op_, name, name_of(view.dtype), name_of(wanted));
 }
 

@@ -1,6 +1,6 @@
 #include "sim/check/geometry.hpp"
 
-#include "sim/extents.hpp"
+#include "support/extents.hpp"
 #include "support/text.hpp"
 
 namespace stile::sim::check {

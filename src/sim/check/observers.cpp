@@ -12,8 +12,8 @@
 #include "sim/check/report_parts.hpp"
 #include "sim/check/signals.hpp"
 #include "sim/check/traffic.hpp"
-#include "sim/extents.hpp"
 #include "sim/warp.hpp"
+#include "support/extents.hpp"
 #include "support/text.hpp"
 
 namespace stile::sim::check {

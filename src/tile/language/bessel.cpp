@@ -78,7 +78,7 @@ Tile large_i(int order, const Tile& x) {
 
 // Order 1 is odd.
 Tile mirrored(int order, const Tile& x, const Tile& of_size) {
-  return cast(order == 0 ? of_size : where(is_negative(x), of_size * -1, of_size), x.dtype());
+  return cast(order == 0 ? of_size : where(is_negative(x), -of_size, of_size), x.dtype());
 }
 
 }  // namespace

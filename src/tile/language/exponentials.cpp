@@ -132,7 +132,7 @@ Tile remainder(const Tile& x, const Tile& y) {
   const Tile unit = abs(y), within_two = abs(x) % (unit * 2), within_one = within_two - unit;
   const Tile rest =
       where(within_two * 2 > unit, where(within_one * 2 >= unit, within_one - unit, within_one), within_two);
-  return where(is_negative(x), rest * -1, rest);
+  return where(is_negative(x), -rest, rest);
 }
 
 Tile hypot(const Tile& x, const Tile& y) {

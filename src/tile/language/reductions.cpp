@@ -60,10 +60,6 @@ Tile for_summing(const Tile& x, std::optional<DType> dtype) {
   return is_whole(x.type()) && x.type().bits() < 32 ? cast(x, integer_of(32, x.type().is_signed())) : x;
 }
 
-Tile for_comparing(const Tile& x) {
-  return x.type().bits() < 32 ? cast(x, x.type().is_real() ? DType::float32 : DType::int32) : x;
-}
-
 Tile for_bits(std::string_view name, const Tile& x) {
   if (!is_whole(x.type())) refuse("{} takes integers or bool, not {}", name, describe(x));
   return x;

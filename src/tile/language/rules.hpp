@@ -31,6 +31,10 @@ std::pair<Tile, Tile> promote(std::string_view operation, const Tile& a, const T
 inline Tile widen_bfloat16(const Tile& x) {
   return x.type().is_real() && x.dtype() == DType::bfloat16 ? cast(x, DType::float32) : x;
 }
+// And it compares narrow types in 32 bits.
+inline Tile for_comparing(const Tile& x) {
+  return x.type().bits() < 32 ? cast(x, x.type().is_real() ? DType::float32 : DType::int32) : x;
+}
 
 // In [0, rank).
 int checked_axis(std::string_view operation, int axis, int rank);

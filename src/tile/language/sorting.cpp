@@ -1,6 +1,5 @@
 // A bitonic sort. The axis is cut into one axis for each bit of the index, so that partners meet in a reduction.
 #include <bit>
-#include <limits>
 
 #include "tile/language/rules.hpp"
 
@@ -8,10 +7,7 @@ namespace stile::tile::language {
 namespace {
 
 // Signed integers that are ordered as the reals with these bits are, with NaN at the ends. It is its own inverse.
-Tile ordered_bits(const Tile& bits) {
-  const int width = bits.type().bits();
-  return bits ^ ((bits >> (width - 1)) & (std::numeric_limits<std::int64_t>::max() >> (64 - width)));
-}
+Tile ordered_bits(const Tile& bits) { return bits ^ ((bits >> (bits.type().bits() - 1)) & greatest_of(bits.type())); }
 
 // Ascending, for signed integers and an extent that is a power of two.
 Tile sort_keys(const Tile& keys, int axis) {
@@ -40,8 +36,7 @@ Tile sort(const Tile& x, int axis, bool descending) {
   axis = checked_axis("sort", axis, x.rank());
   const Type& type = x.type();
   if (type.kind != Type::Kind::number) refuse("sort takes numbers, not {}", describe(x));
-  if (type.bits() < 32)
-    return cast(sort(cast(x, type.is_real() ? DType::float32 : DType::int32), axis, descending), type);
+  if (type.bits() < 32) return cast(sort(for_comparing(x), axis, descending), type);
 
   const std::int64_t last_key = greatest_of({integer_of(type.bits(), true)});
   const auto recode = [&](const Tile& bits) {
@@ -63,8 +58,7 @@ Tile top_k(const Tile& x, int k, int axis) {
   if (k < 1 || k > x.shape()[axis]) refuse("topk cannot take {} from axis {} of {}", k, axis, describe(x));
   const Tile top = take(sort(x, axis, true), axis, 0, k);
   // Triton drops the rest by `max`, which widens.
-  const bool widens = k < x.shape()[axis] && x.type().bits() < 32;
-  return widens ? cast(top, x.type().is_real() ? DType::float32 : DType::int32) : top;
+  return k < x.shape()[axis] ? for_comparing(top) : top;
 }
 
 }  // namespace stile::tile::language

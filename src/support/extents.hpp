@@ -6,7 +6,7 @@
 
 #include "stile/module.hpp"
 
-namespace stile::sim {
+namespace stile {
 
 inline std::uint64_t volume(Dim3 dim) { return std::uint64_t{dim.x} * dim.y * dim.z; }
 
@@ -26,4 +26,4 @@ inline Dim3 block_index(const LaunchConfig& config, std::uint64_t cluster, unsig
   return {outer.x * shape.x + inner.x, outer.y * shape.y + inner.y, outer.z * shape.z + inner.z};
 }
 
-}  // namespace stile::sim
+}  // namespace stile
