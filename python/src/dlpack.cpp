@@ -37,6 +37,15 @@ DType dtype_of(nb::dlpack::dtype type) {
                         type.bits * type.lanes, type.code);
 }
 
+// CuPy divides a stride in bytes as an unsigned number, which loses the top bits of a negative one. No true stride has
+// a use for them.
+Dims strides_of(const Tensor& tensor, int element_bytes) {
+  Dims strides;
+  for (const std::uint64_t stride : std::span(tensor.strides, tensor.ndim))
+    strides.push_back(static_cast<std::int64_t>(stride * element_bytes) / element_bytes);
+  return strides;
+}
+
 }  // namespace
 
 const ExchangeApi* exchange_api_of(nb::handle type) {
@@ -70,12 +79,12 @@ TensorView view_of(const Tensor& tensor) {
     fail<InvalidArgument>("has {} axes; at most {} are supported, so merge some", tensor.ndim, Dims::max_rank);
   }
   const Dims shape(std::span<const std::int64_t>(tensor.shape, tensor.ndim));
+  const DType dtype = dtype_of(tensor.dtype);
   return {
       .data = static_cast<char*>(tensor.data) + tensor.byte_offset,
-      .dtype = dtype_of(tensor.dtype),
+      .dtype = dtype,
       .shape = shape,
-      .strides =
-          tensor.strides ? Dims(std::span<const std::int64_t>(tensor.strides, tensor.ndim)) : row_major_strides(shape),
+      .strides = tensor.strides ? strides_of(tensor, size_of(dtype)) : row_major_strides(shape),
       .device = device_of(tensor.device.device_type, tensor.device.device_id),
   };
 }

@@ -71,6 +71,13 @@ def test_strides_may_be_negative_or_zero():
         np.testing.assert_array_equal(copy_of(Exported(array)), array)
 
 
+def test_a_negative_stride_that_was_divided_as_unsigned_is_read_as_meant():
+    """CuPy exports them so."""
+    array = X[::-1, ::-1]
+    strides = (c_int64 * 2)(*(stride % 2**64 // 4 for stride in array.strides))
+    np.testing.assert_array_equal(copy_of(Exported(array, strides=strides)), array)
+
+
 def test_an_empty_array_has_no_data_and_a_scalar_no_shape():
     assert copy_of(Exported(X[:0], data=None), (0, 8)).shape == (0, 8)
     assert copy_of(Exported(X[1, 2, ...], shape=None, strides=None), ()) == 10
