@@ -133,11 +133,11 @@ Dims conv2d_shape(const Dims& x, const Dims& w, const Conv2dOptions& options) {
 
 void conv2d(const TensorView& x, const TensorView& w, const TensorView& out, const Conv2dOptions& given,
             const Context& context) {
-  ops::require_shape("conv2d", "out", out, conv2d_shape(x.shape, w.shape, given));
+  require_shape("conv2d", "out", out, conv2d_shape(x.shape, w.shape, given));
   if (given.activation == Activation::swiglu) {
     fail<InvalidArgument>("conv2d: activation is 'swiglu'; it must be relu, gelu, gelu_tanh, silu or none");
   }
-  if (given.bias) ops::require_shape("conv2d", "bias", *given.bias, {w.shape[0]});
+  if (given.bias) require_shape("conv2d", "bias", *given.bias, {w.shape[0]});
   if (given.residual) ops::require_broadcast("conv2d", "residual", *given.residual, out.shape);
 
   std::array views{x, w, out};

@@ -43,7 +43,7 @@ DType matmul_dtype(DType operands) { return operands == DType::int8 ? DType::int
 
 void matmul(const TensorView& a, const TensorView& b, const TensorView& out, const MatmulOptions& options,
             const Context& context) {
-  ops::require_shape("matmul", "out", out, matmul_shape(a.shape, b.shape));
+  require_shape("matmul", "out", out, matmul_shape(a.shape, b.shape));
   if (options.beta != 0 && !options.c) {
     fail<InvalidArgument>("matmul: beta is {} but there is no c; pass c, or leave beta at 0", options.beta);
   }
@@ -86,14 +86,14 @@ Dims linear_shape(const Dims& x, const Dims& w, Activation activation) {
 
 void linear(const TensorView& x, const TensorView& w, const TensorView& out, const LinearOptions& options,
             const Context& context) {
-  ops::require_shape("linear", "out", out, linear_shape(x.shape, w.shape, options.activation));
+  require_shape("linear", "out", out, linear_shape(x.shape, w.shape, options.activation));
   ops::Product product("linear", out, Axes::of(out));
   product.set_operands({"x", "w"}, x, Axes::of(x), w, Axes::of(w));
   product.problem().tf32 = options.tf32;
   ops::EpilogueSteps& epilogue = product.epilogue();
   ops::BlasEpilogue blas;
   if (options.bias) {
-    ops::require_shape("linear", "bias", *options.bias, {w.shape[0]});
+    require_shape("linear", "bias", *options.bias, {w.shape[0]});
     const ops::EpilogueSteps::Operand bias = product.tensor("bias", *options.bias, Axes::of(*options.bias));
     epilogue.add("Add", {bias});
     blas.bias = bias.slot;

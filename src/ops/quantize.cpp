@@ -139,8 +139,8 @@ Dims scales_shape(const Dims& x, ScalePer per) {
 
 void quantize(const TensorView& x, const TensorView& out, const TensorView& scales, const QuantizeOptions& options,
               const Context& context) {
-  ops::require_shape("quantize", "scales", scales, scales_shape(x.shape, options.per));
-  ops::require_shape("quantize", "out", out, x.shape);
+  require_shape("quantize", "scales", scales, scales_shape(x.shape, options.per));
+  require_shape("quantize", "out", out, x.shape);
   check_quantized_types(x, out, scales);
   QuantizeProblem problem{x, out, scales, options.per};
   const std::array<ops::Operand, 3> operands{{{"x", &problem.x},

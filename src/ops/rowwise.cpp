@@ -42,7 +42,7 @@ class Rows {
   void set(row_slot::Slot slot, std::string_view name, const Optional& view) {
     if (!view) return;
     if (slot >= row_slot::weight) return add_vector(name, *view, problem_.tensors[slot], Operand::input);
-    ops::require_shape(op_, name, *view, views_[0].shape);
+    require_shape(op_, name, *view, views_[0].shape);
     add(name, *view, problem_.tensors[slot], slot >= row_slot::out ? Operand::output : Operand::input_in_place);
   }
 
@@ -87,7 +87,7 @@ class Rows {
   }
 
   void add_vector(std::string_view name, const TensorView& view, Slot& slot, Operand::Role role) {
-    ops::require_shape(op_, name, view, {problem_.columns});
+    require_shape(op_, name, view, {problem_.columns});
     is_vector_.at(count_) = true;
     add(name, view, slot, role);
   }

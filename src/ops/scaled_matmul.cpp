@@ -60,7 +60,7 @@ Dims scaled_matmul_shape(const Dims& a, const Dims& b) {
 
 void scaled_matmul(const TensorView& a, const TensorView& b, const TensorView& scale_a, const TensorView& scale_b,
                    const TensorView& out, const ScaledMatmulOptions& options, const Context& context) {
-  ops::require_shape("scaled_matmul", "out", out, scaled_matmul_shape(a.shape, b.shape));
+  require_shape("scaled_matmul", "out", out, scaled_matmul_shape(a.shape, b.shape));
   const std::int64_t m = a.shape[0], k = a.shape[1], n = b.shape[1];
   require_scalable("scaled_matmul", a, scale_a, scale_b);
   ops::Product product("scaled_matmul", out, Axes::of(out));
@@ -83,7 +83,7 @@ void scaled_matmul(const TensorView& a, const TensorView& b, const TensorView& s
         to_string(a_blocks), to_string(b_blocks));
   }
   if (options.bias) {
-    ops::require_shape("scaled_matmul", "bias", *options.bias, {n});
+    require_shape("scaled_matmul", "bias", *options.bias, {n});
     product.epilogue().add("Add", {product.tensor("bias", *options.bias, Axes::of(*options.bias))});
   }
   product.add_custom(options.epilogue);
@@ -108,7 +108,7 @@ Dims grouped_matmul_shape(const Dims& a, const Dims& b, const Dims& ends) {
 
 void grouped_matmul(const TensorView& a, const TensorView& b, const TensorView& ends, const TensorView& out,
                     const GroupedMatmulOptions& options, const Context& context) {
-  ops::require_shape("grouped_matmul", "out", out, grouped_matmul_shape(a.shape, b.shape, ends.shape));
+  require_shape("grouped_matmul", "out", out, grouped_matmul_shape(a.shape, b.shape, ends.shape));
   if (ends.dtype != DType::int32 || (ends.shape[0] > 1 && ends.strides[0] != 1)) {
     fail<InvalidArgument>("grouped_matmul: ends is {} with strides {}; it must be contiguous int32",
                           name_of(ends.dtype), to_string(ends.strides));

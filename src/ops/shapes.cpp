@@ -25,12 +25,6 @@ std::optional<Dims> broadcast(const Dims& first, const Dims& second) {
   return result;
 }
 
-void require_shape(std::string_view op, std::string_view name, const TensorView& view, const Dims& wanted) {
-  if (view.shape == wanted) return;
-  fail<InvalidArgument>("{}: {} has shape {}; it must have shape {}", op, name, to_string(view.shape),
-                        to_string(wanted));
-}
-
 void require_broadcast(std::string_view op, std::string_view name, const TensorView& view, const Dims& result) {
   if (broadcast(view.shape, result) == result) return;
   fail<InvalidArgument>("{}: {} has shape {}, which does not broadcast to the result's, {}", op, name,

@@ -7,6 +7,7 @@
 
 #include "stile/tensor_view.hpp"
 #include "support/dtype_kinds.hpp"
+#include "support/required_shape.hpp"
 #include "support/rounding.hpp"
 
 namespace stile::ops {
@@ -19,8 +20,7 @@ std::int64_t stride_at(const Dims& shape, const Dims& strides, int later);
 // The shape that both broadcast to, if there is one.
 std::optional<Dims> broadcast(const Dims& first, const Dims& second);
 
-// Refuses a tensor whose shape is not `wanted`, or does not broadcast to `result`.
-void require_shape(std::string_view op, std::string_view name, const TensorView& view, const Dims& wanted);
+// Refuses a tensor that does not broadcast to `result`.
 void require_broadcast(std::string_view op, std::string_view name, const TensorView& view, const Dims& result);
 
 }  // namespace stile::ops
