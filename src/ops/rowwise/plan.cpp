@@ -103,8 +103,11 @@ void tile_along(RowwiseConfig& config, std::int64_t columns, const Limits& limit
   const int vectors = power_above(columns / config.vector);
   const int line_lanes = std::min(32, line_bytes / (config.vector * size_of(config.dtypes[row_slot::x])));
   const int fewest = std::clamp(vectors / 2, 1, line_lanes);
-  const int usual = power_above(ceil_div(columns, limits.usual_values));
-  const bool large_block = usual == most_threads && config.has(row_slot::weight) && !config.backward;
+  const bool weighted = config.has(row_slot::weight) && !config.backward;
+  // Pooling a long row over twice the threads costs more than half as many values again in each.
+  const bool stretches = weighted && config.vector > 1 && columns > usual_threads / 2 * limits.usual_values;
+  const int usual = power_above(ceil_div(columns, limits.usual_values * (stretches ? 3 : 2) / 2));
+  const bool large_block = usual == most_threads && weighted;
   config.row_threads = large_block ? most_threads : std::clamp(usual, fewest, usual_threads);
 
   const int threads = power_above(ceil_div(columns, limits.most_values));
@@ -146,6 +149,9 @@ void force_tile(RowwiseConfig& config, std::int64_t columns, const Limits& limit
 // What ptxas is to leave room for. The more threads, the more loads in flight, but only the plainest kernels fit in
 // 64 or 80 registers.
 int threads_per_sm(const RowwiseConfig& config) {
+  const bool contiguous = config.axes == 1 && config.forms[row_slot::x] == RowForm::contiguous &&
+                          config.forms[row_slot::out] == RowForm::contiguous;
+  if (config.stores_whole() && contiguous && config.values <= 32) return 1024;
   bool plain = !config.backward && config.axes == 1 && config.values / config.vector <= 8;
   for (int slot = 0; slot < row_slot::count; ++slot) {
     if (config.has(slot)) plain = plain && config.vector * size_of(config.held_as(slot)) == vector_bytes;

@@ -52,6 +52,9 @@ struct RowwiseConfig {
   // Those gradients are sums down the columns, so a block takes many tiles and keeps its share in registers.
   STILE_HD constexpr bool persistent() const { return (weight_gradient || bias_gradient) && pass != RowPass::measure; }
 
+  // Whether a thread finds all its results before it stores any.
+  STILE_HD constexpr bool stores_whole() const { return vector == 1 && op == RowOp::softmax && !backward; }
+
   // The lanes of a warp that share a row, and the warps of a cluster that do.
   STILE_HD constexpr int row_lanes() const {
     return across ? (rows < 32 ? 32 / rows : 1) : (row_threads < 32 ? row_threads : 32);

@@ -123,10 +123,31 @@ class Row {
     for (int i = 0; i < slices; ++i) visit_slice(i, weights(i), visit);
   }
 
-  // Writes function(value, terms), and the sum if there is one. No load can pass a store, so weights are loaded well
-  // ahead.
+  // Writes function(value, terms), and the sum if there is one.
   template <class Function>
   STILE_DEVICE void store(Function function) const {
+    if constexpr (config.stores_whole()) {
+      store_whole(function);
+    } else {
+      store_by_slices(function);
+    }
+  }
+
+ private:
+  static constexpr DType x_dtype = adds_to_x ? DType{config.dtypes[row_slot::sum]} : config.held_as(row_slot::x);
+  using X = RegisterTile<Element<x_dtype>, line<config>>;
+
+  // Single elements are stored from one address. An address for each slice would take more registers than the values.
+  template <class Function>
+  STILE_DEVICE void store_whole(Function function) const {
+    RegisterTile<float, line<config>> results{};
+    for_each([&](int value, const Terms& terms) { results.set(value, function(value, terms)); });
+    copy(convert<Element<config.dtypes[row_slot::out]>>(results), place_.template in<row_slot::out>());
+  }
+
+  // No load can pass a store, so weights are loaded well ahead.
+  template <class Function>
+  STILE_DEVICE void store_by_slices(Function function) const {
     constexpr int ahead = config.has(row_slot::bias) || config.backward ? 2 : 4;
     Weights loaded[slices];
 #pragma unroll
@@ -142,10 +163,6 @@ class Row {
       copy(convert<Element<config.dtypes[row_slot::out]>>(results), out.from(0, i * span));
     }
   }
-
- private:
-  static constexpr DType x_dtype = adds_to_x ? DType{config.dtypes[row_slot::sum]} : config.held_as(row_slot::x);
-  using X = RegisterTile<Element<x_dtype>, line<config>>;
 
   struct Weights {
     RegisterTile<Element<config.held_as(row_slot::weight)>, slice<config>> weight;
