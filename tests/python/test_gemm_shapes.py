@@ -38,6 +38,22 @@ def test_each_kind_of_schedule_with_ragged_edges(device, schedule, orders, dtype
         assert "stile_repack" not in multiply(device, a, b, blank((392, 280), dtype, order=orders[2]))
 
 
+@pytest.mark.parametrize(
+    "schedule",
+    [
+        "tile_n=64 stages=2 cluster_m=2 cluster_n=2 blocks=4",
+        "tile_m=64 tile_n=48 tile_k=128 consumers=1 stages=2 swap=1 blocks=1",
+        full_only("tile_n=128 stages=3 ping_pong=1 blocks=1"),
+        full_only("tile_m=256 tile_n=64 stages=2 cluster_m=2 splits=2"),
+        full_only("tile_m=512 tile_n=16 stages=2"),
+    ],
+)
+@pytest.mark.parametrize(("m", "n"), [(131, 72), full_only(1, 200), full_only(384, 96), full_only(255, 1)])
+def test_edge_tiles_whose_zeros_are_loaded_only_in_the_rings_first_lap(device, schedule, m, n):
+    with stile.Context(gemm_schedule=schedule):
+        multiply(device, normal((2, m, 584)), normal((2, 584, n), order="t"))
+
+
 @pytest.mark.parametrize("k", [8, 130, 448])
 def test_a_tile_is_stored_under_the_next_however_few_steps_that_has(device, k):
     # A tile of 80 columns has five pieces, and K makes one, three or seven steps.

@@ -15,9 +15,16 @@ struct TmaTensor {
   int row = 0, column = 0;
   int batch = 0, outer_batch = 0;
   Eviction eviction = Eviction::normal;
+  const TensorMap* edge_map = nullptr;
+  int last_whole_box = TmaEdge::none;
 
   STILE_DEVICE TmaTensor from(int rows, int columns) const {
-    return {map, row + rows, column + columns, batch, outer_batch, eviction};
+    return {map, row + rows, column + columns, batch, outer_batch, eviction, edge_map, last_whole_box};
+  }
+
+  // Loads from this leave the rows past the edge as they are, if `trim`, and land saved_bytes() less.
+  STILE_DEVICE TmaTensor trimmed(const TmaEdge& edge, bool trim) const {
+    return {map, row, column, batch, outer_batch, eviction, &edge.map, trim ? edge.last_whole_box : TmaEdge::none};
   }
 };
 
@@ -63,12 +70,24 @@ template <class Scalar, SwizzledLayout Places, int Blocks = 1>
 STILE_DEVICE void copy(const TmaTensor& from, const SharedTensor<Scalar, Places>& to, Mbarrier landed,
                        Sharers<Blocks> sharers = {}) {
   detail::for_each_box(from, to, sharers, [&](u32 address, ptx::BoxOrigin origin) {
+    const TensorMap& map = *(origin.outer > from.last_whole_box ? from.edge_map : from.map);
     if constexpr (Blocks == 1) {
-      ptx::tma_load(address, *from.map, origin, landed.address, from.eviction);
+      ptx::tma_load(address, map, origin, landed.address, from.eviction);
     } else {
-      ptx::tma_multicast(address, *from.map, origin, landed.address, sharers.ranks, from.eviction);
+      ptx::tma_multicast(address, map, origin, landed.address, sharers.ranks, from.eviction);
     }
   });
+}
+
+// Of a trimmed copy into such a tile, from `row` on.
+template <int Blocks, class Scalar, SwizzledLayout Places>
+STILE_DEVICE int saved_bytes(const TmaEdge& edge, int row, const SharedTensor<Scalar, Places>& tile) {
+  constexpr int box_rows = tma_boxes(Places, sizeof(Scalar), Blocks).outer;
+  int saved = 0;
+#pragma unroll
+  for (int first = 0; first < tile.rows; first += box_rows)
+    saved += row + first > edge.last_whole_box ? edge.saved_bytes : 0;
+  return saved;
 }
 
 // Brings into L2 what that copy would read. It cannot go stale, so it need not wait for whoever writes the tensor.

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "stile/layout/shared_layout.hpp"
+#include "stile/layout/tensor_map.hpp"
 
 namespace stile {
 
@@ -11,6 +12,16 @@ enum class Eviction : unsigned long long {
   normal = 0x1000000000000000,
   first = 0x12F0000000000000,
   last = 0x14F0000000000000,
+};
+
+// TMA takes about four times as long to fill a row with zeros as to load one. Where a tile still holds the zeros of an
+// earlier load, the boxes that pass a row-major tensor's last row can come through a map whose box stops there.
+struct TmaEdge {
+  static constexpr int none = 0x7FFFFFFF;
+
+  TensorMap map;
+  int last_whole_box = none;  // the last row from which a whole box can be loaded
+  int saved_bytes = 0;        // by each later box, over the tile's width
 };
 
 struct TmaBoxes {

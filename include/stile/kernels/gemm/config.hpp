@@ -114,8 +114,8 @@ struct GemmConfig {
     if (tile_n < 8 || tile_n > 256 || tile_n % (8 * b_parts) != 0) {
       refuse("gemm: tile_n is ", tile_n, "; it must be a multiple of ", 8 * b_parts, ", at most 256");
     }
-    if (tile_k < 1 || tile_k * size_of(a) % 128 != 0 || (summation != Summation::direct && tile_k != scale_block)) {
-      refuse("gemm: tile_k is ", tile_k, "; it must be a multiple of 128 bytes, and 128 for a promoted sum");
+    if (tile_k < 1 || tile_k * size_of(a) % 64 != 0 || (summation != Summation::direct && tile_k != scale_block)) {
+      refuse("gemm: tile_k is ", tile_k, "; it must be a multiple of 64 bytes, and 128 for a promoted sum");
     }
     if (summation == Summation::block_scaled && scale_block % tile_n != 0) {
       refuse("gemm: tile_n is ", tile_n, "; with block scales it must divide ", +scale_block);
@@ -146,6 +146,7 @@ struct GemmArguments {
   EpilogueArguments epilogue = {};
   int prefetch_blocks = 0;  // of K, fetched into L2 while the previous kernel ends
   Eviction a_eviction = Eviction::normal, b_eviction = Eviction::normal;
+  TmaEdge a_edge = {}, b_edge = {};
 };
 
 }  // namespace stile
