@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <iterator>
 
 namespace stile::ops {
 namespace {
@@ -28,14 +29,18 @@ std::vector<GemmSchedule> tiles_for_long_m(const GemmTraits& traits) {
           {.tile_n = narrowest}};
 }
 
+// Among equals the first is chosen, so one consumer leads: two would both read b from shared memory.
 std::vector<GemmSchedule> tiles_for_short_m(const GemmTraits& traits) {
-  std::vector<GemmSchedule> tiles = tiles_for_long_m(traits);
+  std::vector<GemmSchedule> tiles;
   if (can_swap(traits) && traits.m <= 64)
     tiles.push_back({.tile_m = 64, .tile_n = traits.m, .consumers = 1, .swap = true});
-  // Two consumers cannot share an odd number of blocks of 64 rows, but a tile can be that wide.
-  if (can_swap(traits) && traits.m > 64 && traits.m % 128 != 0) tiles.push_back({.tile_n = traits.m, .swap = true});
   for (const int consumers : {1, 2}) {
     const int tile_m = 64 * consumers;
+    // Two consumers cannot share an odd number of blocks of 64 rows, but one or two tiles can be that wide.
+    if (can_swap(traits) && traits.m > 64 && traits.m % 128 != 0) {
+      const int width = traits.m > 256 ? traits.m / 2 : traits.m;
+      tiles.push_back({.tile_m = tile_m, .tile_n = width, .consumers = consumers, .swap = true});
+    }
     for (int tile_n = 16; tile_n <= 256; tile_n += 16) {
       tiles.push_back({.tile_m = tile_m, .tile_n = tile_n, .consumers = consumers});
       if (traits.grouping == Grouping::rows) continue;
@@ -46,6 +51,7 @@ std::vector<GemmSchedule> tiles_for_short_m(const GemmTraits& traits) {
                        .cluster_n = traits.m > tile_m ? 1 : 2});
     }
   }
+  std::ranges::copy(tiles_for_long_m(traits), std::back_inserter(tiles));
   return tiles;
 }
 
@@ -102,7 +108,7 @@ std::vector<int> split_counts(const GemmSchedule& tile, const GemmTraits& traits
 int representative_rows(int m) {
   if (m > longest_short_m) return m;
   if (m <= 128) return std::max(8, static_cast<int>(std::bit_ceil(static_cast<unsigned>(m))));
-  return static_cast<int>(round_up(m, m <= 256 ? 64 : 128));
+  return static_cast<int>(round_up(m, m <= 384 ? 64 : 128));
 }
 
 std::vector<GemmSchedule> candidate_schedules(const GemmTraits& traits) {

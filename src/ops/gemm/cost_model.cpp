@@ -8,26 +8,28 @@
 namespace stile::ops {
 namespace {
 
-// Times are in nanoseconds, and depth in steps of 128 bytes of K, which cost the same for every type. The constants
-// were fitted to 46 shapes, each timed with about ten schedules on an H100 SXM at 700 W. The three after slow_store
-// are not fitted: they were chosen to rank schedules as an H200 timed them.
+// Times are in nanoseconds, and depth in steps of 128 bytes of K, which cost the same for every type. These constants
+// were fitted to 46 shapes, each timed with about ten schedules on an H100 SXM at 700 W.
 constexpr double tensor_per_sum = 0.0172;  // a step of one sum, at the unthrottled clock
 constexpr double promotion = 86;       // more for each step when sums are promoted, and twice that with one consumer
 constexpr double fill_per_row = 1.13;  // bringing one row of a step into shared memory
 constexpr double least_stage = 150;    // however small it is
 constexpr double cluster_stage = 31;   // more when it is released across a cluster
 constexpr double round_trip = 960;     // from a stage's release until it is full again
-constexpr double store_per_sum = 0.06;
-constexpr double slow_store = 2;          // times that, without TMA
-constexpr double heavy_per_output = 0.1;  // of an epilogue that does more than scale
-constexpr double hidden_share = 0.8;      // of a late store
-constexpr double lone_store = 1.3;        // times as long for the last tile in ping-pong, which one consumer stores
+constexpr double slow_store_per_sum = 0.12;  // without TMA
 // How long the power limit takes to pay for a step.
 constexpr double energy_per_sum = 0.0138, energy_per_filled_row = 0.21, energy_per_l2_row = 0.47;
 constexpr double memory_per_byte = 0.00028;
 constexpr double kernel_launch = 1500, cluster_launch = 450;
-constexpr double reduce_launch = 2400, reduce_per_byte = 0.00124;
 constexpr double blend = 3;  // the norm that joins the three limits
+
+// These were chosen to rank schedules as an H200 timed them, on about 100 shapes. It has the same SMs.
+constexpr double store_per_sum = 0.04, store_per_piece = 82;
+constexpr double heavy_per_output = 0.1;  // of an epilogue that does more than scale
+constexpr double hidden_share = 0.8;      // of a late store
+constexpr double lone_store = 1.3;        // times as long for the last tile in ping-pong, which one consumer stores
+constexpr double short_row = 1.6;         // fetching a row of half a step
+constexpr double reduce_launch = 2200, reduce_per_split = 35, reduce_per_byte = 0.0007;
 
 // The work of one schedule, and the three things that may limit it.
 class Estimate {
@@ -48,13 +50,15 @@ class Estimate {
   double nanoseconds() const {
     const double limits =
         std::pow(std::pow(busiest_sm(), blend) + std::pow(power(), blend) + std::pow(memory(), blend), 1 / blend);
-    const double reduction = splits_ == 1 ? 0 : reduce_launch + reduce_per_byte * outputs() * sizeof(float) * splits_;
+    const double reduction =
+        splits_ == 1 ? 0 : reduce_launch + (reduce_per_split + reduce_per_byte * outputs() * sizeof(float)) * splits_;
     return kernel_launch + (clustered() ? cluster_launch : 0) + limits + reduction;
   }
 
  private:
   bool clustered() const { return config_.cluster_blocks() > 1; }
   double sums() const { return config_.tile_m * config_.tile_n; }
+  double pieces() const { return sums() / (config_.piece_rows * config_.piece_columns() * config_.b_parts); }
   double filled_rows() const { return config_.tile_m + config_.tile_n; }
   double l2_rows() const { return 1.0 * config_.tile_m / config_.cluster_n + 1.0 * config_.tile_n / config_.cluster_m; }
   double steps_per_stage() const { return config_.tile_k * size_of(config_.a) / 128.0; }
@@ -76,13 +80,15 @@ class Estimate {
     // Below a width of 64, wgmma waits for shared memory to deliver a.
     double tensor = tensor_per_sum * config_.tile_m * std::max<double>(config_.tile_n, (64 + config_.tile_n) / 2.0);
     if (config_.summation != Summation::direct) tensor += promotion * 2 / config_.consumers;
-    const double stage = std::max(least_stage + (clustered() ? cluster_stage : 0), round_trip / (config_.stages - 1));
+    const double stage = std::max({least_stage + (clustered() ? cluster_stage : 0), round_trip / (config_.stages - 1),
+                                   steps_per_stage() < 1 ? short_row * l2_rows() : 0});
     return std::max({tensor, fill_per_row * filled_rows(), stage / steps_per_stage()});
   }
 
   double busiest_sm() const {
     const double products = steps() * step(), waves = std::ceil(tiles_per_sm());
-    const double store = store_per_sum * sums() * (config_.stores_by_tma() ? 1 : slow_store);
+    const double store =
+        config_.stores_by_tma() ? store_per_sum * sums() + store_per_piece * pieces() : slow_store_per_sum * sums();
     const double heavy = traits_.heavy_epilogue && splits_ == 1 ? heavy_per_output * sums() / config_.b_parts : 0;
     if (config_.ping_pong) return waves * std::max(products, store + heavy) + lone_store * (store + heavy);
     const double hidden = config_.stores_late() ? std::min(products, hidden_share * store) : 0;
