@@ -49,6 +49,7 @@ def kernels(plan):
 
 
 RESNET = {"bias": True, "residual": True, "residual_first": True, "activation": "relu"}
+FOLDED = ["pad_lines", "pad_lines", "conv"]
 
 
 @pytest.mark.parametrize(
@@ -62,6 +63,8 @@ RESNET = {"bias": True, "residual": True, "residual_first": True, "activation": 
             {"stride": 2, "padding": (2, 1), "dilation": (2, 1), "bias": True},
         ),
         ("tile_m=256 tile_n=160", (2, 48, 7, 30), (80, 24, 1, 3), {"groups": 2, "stride": (1, 3), "padding": (1, 4)}),
+        ("tile_m=128 tile_n=64 tile_k=32 cluster_m=2", (3, 88, 9, 11), (40, 88, 3, 3), {"padding": 1}),
+        full_only("tile_m=64 tile_n=256 tile_k=32 ping_pong=1 swap=1", (9, 32, 21, 20), (32, 32, 3, 3), {"stride": 2}),
         full_only("tile_m=256 tile_n=64 ping_pong=1 blocks=1", (5, 64, 14, 14), (64, 64, 3, 3), RESNET),
         full_only("tile_m=128 tile_n=256", (70, 64, 3, 3), (256, 64, 2, 2), {"residual": (70, 256, 1, 1)}),
         full_only("tile_m=64 tile_n=96 consumers=1", (1, 32, 1, 600), (96, 32, 1, 5), {"stride": 8, "out_dtype": f32}),
@@ -78,7 +81,9 @@ def test_hopper_schedules(device, schedule, x, w, options):
 @pytest.mark.parametrize(
     "x, w, options, wanted",
     [
-        ((2, 3, 23, 21), (64, 3, 7, 7), {"stride": 2, "padding": 3, "bias": True}, ["portable_conv"]),
+        ((2, 3, 23, 21), (64, 3, 7, 7), {"stride": 2, "padding": 3, "bias": True}, FOLDED),
+        ((2, 3, 32, 32), (40, 3, 16, 16), {"stride": 16, "layouts": "fff"}, FOLDED),
+        ((2, 3, 23, 21), (64, 3, 3, 3), {"dilation": 2}, ["portable_conv"]),
         ((2, 36, 6, 7), (21, 36, 3, 3), {"layouts": "fff", "padding": 1, **RESNET}, ["repack", "repack", "conv"]),
         ((2, 12, 9, 7), (10, 12, 3, 3), {"dtype": f32, "dilation": 2, "activation": "silu"}, ["portable_conv"]),
         (
@@ -93,7 +98,10 @@ def test_hopper_schedules(device, schedule, x, w, options):
         full_only((3, 40, 4, 6), (24, 40, 1, 1), {"layouts": "fff", "bias": True}, ["gemm"]),
         full_only((3, 40, 4, 6), (24, 40, 1, 1), {"dtype": f32}, ["portable_gemm"]),
         full_only((3, 40, 5, 7), (24, 40, 1, 1), {"stride": 2}, ["conv"]),
-        full_only((2, 3, 32, 32), (40, 3, 16, 16), {"stride": 16, "layouts": "fff"}, ["portable_conv"]),
+        full_only((2, 16, 9, 7), (8, 16, 2, 5), {"padding": (0, 6), "dilation": (2, 1), **RESNET}, FOLDED),
+        full_only((2, 1, 1, 600), (8, 1, 1, 9), {"stride": 3, "shift": 1}, FOLDED),
+        full_only((2, 24, 32, 32), (40, 24, 3, 3), {"stride": (12, 2)}, ["conv"]),
+        full_only((2, 24, 32, 32), (40, 24, 3, 3), {"stride": (2, 12)}, ["portable_conv"]),
         full_only((2, 6, 8, 8), (12, 1, 3, 3), {"groups": 6}, ["portable_conv"]),
         full_only((1, 64, 5, 5), (64, 64, 3, 3), {"shift": 1}, ["repack", "repack", "conv"]),
     ],
@@ -145,6 +153,14 @@ def test_a_nan_stays_in_its_group_and_its_window(device):
     assert np.isnan(out[0, 40:, 3, 3:6]).all() and np.isnan(out).sum() == 40 * 3
 
 
+def test_a_nan_stays_in_its_window_when_a_few_channels_are_folded(device):
+    x, w = laid_out(normal, (2, 3, 23, 21), bf16, "l"), laid_out(normal, (64, 3, 7, 7), bf16, "l")
+    x[1, 0, 9, 10] = np.nan
+    out = laid_out(blank, (2, 64, 12, 11), bf16, "l")
+    run(device, stile.conv2d, x, w, out=out, stride=2, padding=3)
+    np.testing.assert_array_equal(np.isnan(out), np.isnan(reference(x, w, stride=2, padding=3)))
+
+
 def test_the_residual_may_be_the_result(device):
     x, w = laid_out(normal, (3, 72, 9, 11), bf16, "l"), laid_out(normal, (136, 72, 3, 3), bf16, "l")
     out = laid_out(normal, (3, 136, 9, 11), bf16, "l")
@@ -153,10 +169,10 @@ def test_the_residual_may_be_the_result(device):
     require_close(out, want)
 
 
-@pytest.mark.parametrize("groups", [1, full_only(6), full_only(24)])
-def test_negative_and_zero_strides(groups):
-    x = np.broadcast_to(laid_out(normal, (1, 24, 5, 6), bf16, "l")[:, :, ::-1], (3, 24, 5, 6))
-    w, out = normal((24, 24 // groups, 3, 2))[::-1, :, :, ::-1], blank((3, 24, 3, 5), bf16)[::-1, ::-1]
+@pytest.mark.parametrize("channels, groups", [(24, 1), (5, 1), full_only(24, 6), full_only(24, 24)])
+def test_negative_and_zero_strides(channels, groups):
+    x = np.broadcast_to(laid_out(normal, (1, channels, 5, 6), bf16, "l")[:, :, ::-1], (3, channels, 5, 6))
+    w, out = normal((24, channels // groups, 3, 2))[::-1, :, :, ::-1], blank((3, 24, 3, 5), bf16)[::-1, ::-1]
     run(stile.Device.sim(), stile.conv2d, x, w, groups=groups, out=out)
     require_close(out, reference(x, w, groups=groups))
 

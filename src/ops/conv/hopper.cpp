@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "ops/card_refusal.hpp"
+#include "ops/conv/folding.hpp"
 #include "ops/conv/hopper_plan.hpp"
 #include "ops/entry.hpp"
 #include "ops/recent_choices.hpp"
@@ -11,7 +12,7 @@
 namespace stile::ops {
 namespace {
 
-// With fewer, most of a block of K would be padding.
+// With fewer, most of a block of K would be padding, unless the problem is folded.
 constexpr int fewest_channels = 17;
 // So that the rows still fit an int when patches overhang.
 constexpr std::int64_t most_pixels = 1 << 28;
@@ -56,14 +57,14 @@ TensorMapSpec image_map(const Matrix& image, const Pixel& ends, int channels, in
                             bytes(groups > 1 ? channels : 0)},
           .box = {box.inner, width, height, box.outer / width / height, 1},
           .swizzle_bytes = box.swizzle_bytes,
-          .l2_promotion_bytes = channels > ConvTraits::block_channels ? 256 : 128};
+          .l2_promotion_bytes = bytes(channels) > 128 ? 256 : 128};
 }
 
 TensorMapSpec input_map(const ConvProblem& problem, const Box& box, const Pixel& patch_bits) {
   const Pixel ends{problem.along_x.input, problem.along_y.input, problem.ends.image};
   TensorMapSpec map = image_map(problem.x, ends, problem.channels, problem.groups, box, patch_bits);
-  map.box[1] *= map.element_strides[1] = problem.along_x.stride;
-  map.box[2] *= map.element_strides[2] = problem.along_y.stride;
+  if (patch_bits.x > 0) map.box[1] *= map.element_strides[1] = problem.along_x.stride;
+  if (patch_bits.y > 0) map.box[2] *= map.element_strides[2] = problem.along_y.stride;
   return map;
 }
 
@@ -81,8 +82,8 @@ Source conv_source(const GemmConfig& config, bool swapped, const EpilogueSteps& 
 }
 
 void launch(ConvProblem problem, const HopperConvPlan& plan, Call& call) {
-  constexpr int block = ConvTraits::block_channels;
   const HopperChoice& choice = plan.choice;
+  const int block = choice.config.tile_k;
   const bool swapped = choice.schedule.swap;
   if (swapped && problem.bias) problem.bias = problem.bias->transposed();
   const EpilogueSteps epilogue = epilogue_of(problem);
@@ -122,29 +123,32 @@ std::string hopper_conv_refusal(const ConvProblem& problem, const DeviceInfo& ca
   if (std::string reason = portable_conv_refusal(problem, card); !reason.empty()) return reason;
   if (const std::optional<GemmProblem> product = as_product(problem)) return hopper_gemm_refusal(*product, card);
   if (problem.x.dtype == DType::float32) return "could multiply float32 only as tf32";
+  if (problem.along_x.input == 0 || problem.along_y.input == 0) return "cannot describe an empty image to TMA";
+  if (problem.pixels() > most_pixels) return "serves at most 2^28 pixels of output";
+  if (can_fold(problem)) return {};
   if (problem.channels < fewest_channels || (problem.groups > 1 && problem.channels % 8 != 0)) {
     return text("needs at least {} channels in a group, and a multiple of 8 if there are several groups, not {}",
                 fewest_channels, problem.channels);
   }
-  if (std::max(problem.along_x.stride, problem.along_y.stride) > ConvTraits::longest_stride) {
-    return text("needs strides of at most {}", ConvTraits::longest_stride);
+  if (problem.along_x.stride > ConvTraits::longest_stride) {
+    return text("needs a stride of at most {} along W", ConvTraits::longest_stride);
   }
-  if (problem.along_x.input == 0 || problem.along_y.input == 0) return "cannot describe an empty image to TMA";
-  return problem.pixels() > most_pixels ? "serves at most 2^28 pixels of output" : "";
+  return {};
 }
 
 void run_hopper_conv(const ConvProblem& problem, Call& call) {
   // Only the portable kernel serves every layout, and every shape that this backend refuses.
   if (call.any_layout()) return run_portable_conv(problem, call);
   if (const std::optional<GemmProblem> product = as_product(problem)) return run_hopper_gemm(*product, call);
-  const HopperConvPlan plan = plan_for(problem, call);
+  const ConvProblem readable = can_fold(problem) ? folded(problem, call) : with_readable_operands(problem, call, false);
+  const HopperConvPlan plan = plan_for(readable, call);
   if (Plan::Choice* choice = call.choice()) {
     const Pixel& bits = plan.patch_bits;
     choice->config = text("{}, on patches of {} x {} pixels in {} images", plan.choice.schedule.to_string(),
                           1 << bits.y, 1 << bits.x, 1 << bits.image);
     choice->microseconds = plan.microseconds;
   }
-  launch(with_readable_operands(problem, call, false), plan, call);
+  launch(readable, plan, call);
 }
 
 }  // namespace stile::ops

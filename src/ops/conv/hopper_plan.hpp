@@ -10,8 +10,7 @@ namespace stile::ops {
 
 // All that the choice depends on. It has no padding, so its bytes are a key.
 struct ConvTraits {
-  static constexpr int block_channels = 64;  // in a block of K
-  static constexpr int longest_stride = 8;   // of TMA
+  static constexpr int longest_stride = 8;  // of TMA
 
   Pixel ends;
   int stride_x, stride_y;

@@ -100,6 +100,17 @@ struct HopperConvArguments : ConvArguments {
   TensorMap a_map, b_map, out_map;
 };
 
+struct PadLinesArguments {
+  static constexpr int threads = 256, vector = 8;
+
+  StridedMatrix from;
+  void* to;
+  unsigned width, channels;  // of the source
+  unsigned padding;          // pixels of zeros before each line
+  unsigned vectors;          // in the whole copy
+  Divisor pixel_pitch, line_vectors, height;
+};
+
 // The tile of the depthwise kernel, whose columns are channels.
 struct DepthwiseConfig {
   static constexpr int threads = 128;
