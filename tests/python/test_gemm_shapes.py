@@ -48,10 +48,13 @@ def test_each_kind_of_schedule_with_ragged_edges(device, schedule, orders, dtype
         full_only("tile_m=512 tile_n=16 stages=2"),
     ],
 )
-@pytest.mark.parametrize(("m", "n"), [(131, 72), full_only(1, 200), full_only(384, 96), full_only(255, 1)])
-def test_edge_tiles_whose_zeros_are_loaded_only_in_the_rings_first_lap(device, schedule, m, n):
+@pytest.mark.parametrize(
+    ("m", "n", "orders"),
+    [(131, 72, "nt"), (136, 72, "tn"), *(full_only(m, n, "nt") for m, n in [(1, 200), (384, 96), (255, 1)])],
+)
+def test_edge_tiles_whose_zeros_are_loaded_only_in_the_rings_first_lap(device, schedule, m, n, orders):
     with stile.Context(gemm_schedule=schedule):
-        multiply(device, normal((2, m, 584)), normal((2, 584, n), order="t"))
+        multiply(device, normal((2, m, 584), order=orders[0]), normal((2, 584, n), order=orders[1]))
 
 
 @pytest.mark.parametrize("k", [8, 130, 448])

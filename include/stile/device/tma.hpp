@@ -15,16 +15,9 @@ struct TmaTensor {
   int row = 0, column = 0;
   int batch = 0, outer_batch = 0;
   Eviction eviction = Eviction::normal;
-  const TensorMap* edge_map = nullptr;
-  int last_whole_box = TmaEdge::none;
 
   STILE_DEVICE TmaTensor from(int rows, int columns) const {
-    return {map, row + rows, column + columns, batch, outer_batch, eviction, edge_map, last_whole_box};
-  }
-
-  // Loads from this leave the rows past the edge as they are, if `trim`, and land saved_bytes() less.
-  STILE_DEVICE TmaTensor trimmed(const TmaEdge& edge, bool trim) const {
-    return {map, row, column, batch, outer_batch, eviction, &edge.map, trim ? edge.last_whole_box : TmaEdge::none};
+    return {map, row + rows, column + columns, batch, outer_batch, eviction};
   }
 };
 
@@ -63,6 +56,16 @@ STILE_DEVICE void for_each_box(const TmaTensor& tensor, const SharedTensor<Scala
   }
 }
 
+template <int Blocks>
+STILE_DEVICE void load_box(u32 address, const TensorMap& map, ptx::BoxOrigin origin, Mbarrier landed,
+                           Sharers<Blocks> sharers, Eviction eviction) {
+  if constexpr (Blocks == 1) {
+    ptx::tma_load(address, map, origin, landed.address, eviction);
+  } else {
+    ptx::tma_multicast(address, map, origin, landed.address, sharers.ranks, eviction);
+  }
+}
+
 }  // namespace detail
 
 // The whole tile's bytes land on `landed`, in every sharer.
@@ -70,24 +73,31 @@ template <class Scalar, SwizzledLayout Places, int Blocks = 1>
 STILE_DEVICE void copy(const TmaTensor& from, const SharedTensor<Scalar, Places>& to, Mbarrier landed,
                        Sharers<Blocks> sharers = {}) {
   detail::for_each_box(from, to, sharers, [&](u32 address, ptx::BoxOrigin origin) {
-    const TensorMap& map = *(origin.outer > from.last_whole_box ? from.edge_map : from.map);
-    if constexpr (Blocks == 1) {
-      ptx::tma_load(address, map, origin, landed.address, from.eviction);
-    } else {
-      ptx::tma_multicast(address, map, origin, landed.address, sharers.ranks, from.eviction);
-    }
+    detail::load_box(address, *from.map, origin, landed, sharers, from.eviction);
   });
 }
 
-// Of a trimmed copy into such a tile, from `row` on.
+// The same, but trimmed at the edge if `trim`. It then lands trimmed_bytes() less.
+template <class Scalar, SwizzledLayout Places, int Blocks>
+STILE_DEVICE void copy(const TmaTensor& from, const SharedTensor<Scalar, Places>& to, Mbarrier landed,
+                       Sharers<Blocks> sharers, const TmaEdge& edge, bool trim) {
+  constexpr TmaBoxes boxes = tma_boxes(Places, sizeof(Scalar), Blocks);
+  constexpr bool row_major = boxes.major == Major::row;
+  constexpr int box_rows = boxes.rows();
+  detail::for_each_box(from, to, sharers, [&](u32 address, ptx::BoxOrigin origin) {
+    const int left = trim ? edge.rows - (row_major ? origin.outer : origin.inner) : box_rows;
+    const TensorMap* map = row_major && left < box_rows ? &edge.map : from.map;
+    if (left > 0) detail::load_box(address, *map, origin, landed, sharers, from.eviction);
+  });
+}
+
+// For a tile that starts at `row`, which is a multiple of its height.
 template <int Blocks, class Scalar, SwizzledLayout Places>
-STILE_DEVICE int saved_bytes(const TmaEdge& edge, int row, const SharedTensor<Scalar, Places>& tile) {
-  constexpr int box_rows = tma_boxes(Places, sizeof(Scalar), Blocks).outer;
-  int saved = 0;
-#pragma unroll
-  for (int first = 0; first < tile.rows; first += box_rows)
-    saved += row + first > edge.last_whole_box ? edge.saved_bytes : 0;
-  return saved;
+STILE_DEVICE int trimmed_bytes(const SharedTensor<Scalar, Places>& tile, int row, const TmaEdge& edge) {
+  constexpr TmaBoxes boxes = tma_boxes(Places, sizeof(Scalar), Blocks);
+  constexpr u32 unit = boxes.major == Major::row ? 1 : boxes.rows();
+  const u32 past = tile.rows - min(max(edge.rows - row, 0), +tile.rows);
+  return past / unit * unit * tile.columns * sizeof(Scalar);
 }
 
 // Brings into L2 what that copy would read. It cannot go stale, so it need not wait for whoever writes the tensor.

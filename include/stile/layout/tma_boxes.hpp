@@ -14,14 +14,14 @@ enum class Eviction : unsigned long long {
   last = 0x14F0000000000000,
 };
 
-// TMA takes about four times as long to fill a row with zeros as to load one. Where a tile still holds the zeros of an
-// earlier load, the boxes that pass a row-major tensor's last row can come through a map whose box stops there.
+// TMA takes about four times as long to fill a row with zeros as to load one. So a load into a tile that still holds
+// the zeros of an earlier one can be trimmed: it leaves out the boxes past the tensor's last row, and if the tensor is
+// row-major, takes the box across that row through a map that stops there.
 struct TmaEdge {
   static constexpr int none = 0x7FFFFFFF;
 
   TensorMap map;
-  int last_whole_box = none;  // the last row from which a whole box can be loaded
-  int saved_bytes = 0;        // by each later box, over the tile's width
+  int rows = none;
 };
 
 struct TmaBoxes {
@@ -32,6 +32,7 @@ struct TmaBoxes {
   Layout outers;      // box number -> its coordinate along the other
   Layout offsets;     // box number -> its offset in the tile, in elements
 
+  STILE_HD constexpr int rows() const { return major == Major::row ? outer : inner; }
   STILE_HD constexpr int count() const { return static_cast<int>(offsets.size()); }
 };
 

@@ -39,13 +39,10 @@ void hint_streams(GemmArguments& arguments, const GemmConfig& config, unsigned b
   arguments.prefetch_blocks = static_cast<int>(prefetched_bytes / blocks / (rows * config.tile_k * size_of(config.a)));
 }
 
-// `covered` is how many rows the grid's tiles have, and `row_bytes` how long those are.
-TmaEdge edge_of(TensorMapSpec map, const Box& box, std::int64_t covered, int row_bytes, const Call& call) {
-  const auto rows = static_cast<int>(map.dims[1]), box_rows = static_cast<int>(box.outer);
-  if (box.major != Major::row || rows == covered) return {};
-  const int kept = std::max(rows % box_rows, 1);
-  map.box[1] = kept;
-  return {call.tensor_map(map), rows - box_rows, (box_rows - kept) * row_bytes};
+TmaEdge edge_of(const Matrix& operand, TensorMapSpec map, const Box& box, const Call& call) {
+  map.box[1] = operand.rows % box.outer;
+  const bool has_short_box = box.major == Major::row && map.box[1] > 0;
+  return {has_short_box ? call.tensor_map(map) : TensorMap{}, operand.rows};
 }
 
 }  // namespace
@@ -102,11 +99,8 @@ void launch_hopper_gemm(GemmProblem problem, const HopperChoice& choice, Call& c
     const TensorMapSpec b = map_spec(problem.b, choice.b, shape.batches, outer_extent);
     arguments.a_map = call.tensor_map(a), arguments.b_map = call.tensor_map(b);
     // Tiles of a group of rows, or of a gate's second half, start anywhere.
-    const int row_bytes = config.tile_k * size_of(config.a);
-    if (config.grouping != Grouping::rows)
-      arguments.a_edge = edge_of(a, choice.a, round_up(shape.m, config.tile_m * config.cluster_m), row_bytes, call);
-    if (config.b_parts == 1)
-      arguments.b_edge = edge_of(b, choice.b, round_up(shape.n, config.tile_n * config.cluster_n), row_bytes, call);
+    if (config.grouping != Grouping::rows) arguments.a_edge = edge_of(problem.a, a, choice.a, call);
+    if (config.b_parts == 1) arguments.b_edge = edge_of(problem.b, b, choice.b, call);
   }
   if (config.stores_by_tma()) {
     arguments.out_map = call.tensor_map(map_spec(problem.out, choice.out, shape.batches, outer_extent));

@@ -12,8 +12,7 @@ namespace stile::gemm_parts {
 template <GemmConfig config>
 using Tiles = Scheduler<config.tiling(), config.grouping>;
 
-// Calls load(place in global memory, tile of the current stage, sharers) for a's and b's part of K block `k`. After one
-// lap of the ring, every stage has this tile's zeros past the edges.
+// Calls load(place in global memory, tile of the current stage, sharers, edge) for a's and b's part of K block `k`.
 template <GemmConfig config, class Load>
 STILE_DEVICE void for_each_load(const Stages<config>& stages, const Work& work, int k, const GemmArguments& arguments,
                                 Load load) {
@@ -23,14 +22,12 @@ STILE_DEVICE void for_each_load(const Stages<config>& stages, const Work& work, 
   const int depth = work.k_first + k * config.tile_k;
   const TmaTensor a{&arguments.a_map, place.row, depth, place.batch, place.outer_batch, arguments.a_eviction};
   const TmaTensor b{&arguments.b_map, place.column, depth, place.batch, place.outer_batch, arguments.b_eviction};
-  const bool lapped = k >= config.stages;
-  load(a.trimmed(arguments.a_edge, lapped), stages.a[stages.ring.stage()],
-       sharers<config.cluster_n>(column, row, config.cluster_m));
+  load(a, stages.a[stages.ring.stage()], sharers<config.cluster_n>(column, row, config.cluster_m), arguments.a_edge);
 #pragma unroll
   for (int part = 0; part < config.b_parts; ++part) {
-    load(b.trimmed(arguments.b_edge, lapped).from(part * arguments.shape.n, 0),
+    load(b.from(part * arguments.shape.n, 0),
          local_tile<config.out_columns(), config.tile_k>(stages.b[stages.ring.stage()], part, 0),
-         sharers<config.cluster_m>(row, column * config.cluster_m, 1));
+         sharers<config.cluster_m>(row, column * config.cluster_m, 1), arguments.b_edge);
   }
 }
 
@@ -57,11 +54,9 @@ struct Matrices {
 
   // Keeps memory busy with the operands that stream from it, between the previous kernel's last loads and its end.
   static STILE_DEVICE void prefetch(const Stages<config>& stages, const Work& work, const Arguments& arguments) {
-    if (arguments.a_edge.saved_bytes > 0) ptx::prefetch(arguments.a_edge.map);
-    if (arguments.b_edge.saved_bytes > 0) ptx::prefetch(arguments.b_edge.map);
 #pragma unroll 1
     for (int k = 0; k < min(work.k_blocks, arguments.prefetch_blocks); ++k) {
-      for_each_load(stages, work, k, arguments, [](auto from, auto to, auto sharers) {
+      for_each_load(stages, work, k, arguments, [](auto from, auto to, auto sharers, const TmaEdge&) {
         if (from.eviction == Eviction::first) stile::prefetch(from, to, sharers);
       });
     }
@@ -69,13 +64,16 @@ struct Matrices {
 
   // Fills a stage with each of a tile's blocks of K.
   static STILE_DEVICE void load_tile(Stages<config>& stages, const Work& work, const Arguments& arguments) {
-    const int saved = saved_bytes<config.cluster_n>(arguments.a_edge, work.place.row, stages.a[0]) +
-                      saved_bytes<config.cluster_m>(arguments.b_edge, work.place.column, stages.b[0]);
+    const int trimmed = trimmed_bytes<config.cluster_n>(stages.a[0], work.place.row, arguments.a_edge) +
+                        trimmed_bytes<config.cluster_m>(stages.b[0], work.place.column, arguments.b_edge);
 #pragma unroll 1
     for (int k = 0; k < work.k_blocks; ++k, stages.ring.advance()) {
-      const Mbarrier landed = stages.ring.acquire(config.stage_bytes() - (k >= config.stages ? saved : 0));
-      for_each_load(stages, work, k, arguments,
-                    [&](auto from, auto to, auto sharers) { copy(from, to, landed, sharers); });
+      // After one lap of the ring, every stage has this tile's zeros.
+      const bool trim = k >= config.stages;
+      const Mbarrier landed = stages.ring.acquire(config.stage_bytes() - (trim ? trimmed : 0));
+      for_each_load(stages, work, k, arguments, [&](auto from, auto to, auto sharers, const TmaEdge& edge) {
+        copy(from, to, landed, sharers, edge, trim);
+      });
     }
   }
 
