@@ -7,8 +7,17 @@
 namespace stile::ops {
 namespace {
 
-constexpr int longest_short_m = 1024;
 constexpr std::int64_t most_partial_bytes = 32 << 20;
+
+// Where 1024 rows make more than a wave, a long M has more tiles to choose from, and so fewer Ms can count as short.
+bool has_swapped_tiles(const GemmTraits& traits) {
+  const bool wide = traits.n > traits.sm_count * 128 * 128 / 1024;
+  const bool quick_store = traits.aligned_out && size_of(traits.out) == 2;
+  return wide && quick_store && can_swap(traits) && traits.summation == Summation::direct &&
+         traits.a_major == Major::row;
+}
+
+int longest_short_m(const GemmTraits& traits) { return has_swapped_tiles(traits) ? 512 : 1024; }
 
 std::vector<GemmSchedule> tiles_for_long_m(const GemmTraits& traits) {
   const int cluster_m = traits.grouping == Grouping::rows ? 1 : 2;
@@ -16,17 +25,22 @@ std::vector<GemmSchedule> tiles_for_long_m(const GemmTraits& traits) {
   // Promoted sums leave the epilogue exposed, and it is shorter with a stage's room given to the output's pieces.
   GemmSchedule tall{.tile_m = 256, .tile_n = 128, .cluster_m = cluster_m};
   if (traits.summation != Summation::direct) tall = {.tile_m = 256, .tile_n = 128, .stages = 3, .cluster_n = 2};
-  return {{.tile_n = 256, .cluster_m = cluster_m},
-          {.tile_n = 224, .cluster_m = cluster_m},
-          {.tile_n = 192, .cluster_m = cluster_m},
-          {.tile_n = 192, .cluster_m = cluster_m, .ping_pong = true},
-          tall,
-          {.tile_n = 176},
-          {.tile_n = 160},
-          {.tile_n = 128, .cluster_m = cluster_m},
-          {.tile_n = 128, .cluster_m = cluster_m, .ping_pong = true},
-          {.tile_n = 96},
-          {.tile_n = narrowest}};
+  std::vector<GemmSchedule> tiles{{.tile_n = 256, .cluster_m = cluster_m},
+                                  {.tile_n = 224, .cluster_m = cluster_m},
+                                  {.tile_n = 192, .cluster_m = cluster_m},
+                                  {.tile_n = 192, .cluster_m = cluster_m, .ping_pong = true},
+                                  tall,
+                                  {.tile_n = 176},
+                                  {.tile_n = 160},
+                                  {.tile_n = 128, .cluster_m = cluster_m},
+                                  {.tile_n = 128, .cluster_m = cluster_m, .ping_pong = true},
+                                  {.tile_n = 96},
+                                  {.tile_n = narrowest}};
+  // Swapped, they step along M by other lengths, and pair up along N, so that an odd count of rows wastes no block.
+  if (has_swapped_tiles(traits)) {
+    for (const int rows : {224, 192, 160}) tiles.push_back({.tile_n = rows, .cluster_m = 2, .swap = true});
+  }
+  return tiles;
 }
 
 // Among equals the first is chosen, so one consumer leads: two would both read b from shared memory.
@@ -82,7 +96,7 @@ void deepen(GemmSchedule& schedule, const GemmTraits& traits) {
 // Split products are bound by latency, which clusters add to. A long M may split only two of its few configs.
 bool may_split(const GemmSchedule& tile, const GemmTraits& traits) {
   if (!traits.splittable || traits.batch_invariant || tile.ping_pong) return false;
-  if (traits.m > longest_short_m) return tile.tile_m == 128 && tile.tile_n % 128 == 0;
+  if (traits.m > longest_short_m(traits)) return tile.tile_m == 128 && tile.tile_n % 128 == 0;
   return tile.cluster_m * tile.cluster_n == 1;
 }
 
@@ -105,15 +119,17 @@ std::vector<int> split_counts(const GemmSchedule& tile, const GemmTraits& traits
 
 }  // namespace
 
-int representative_rows(int m) {
-  if (m > longest_short_m) return m;
+int representative_rows(const GemmTraits& traits) {
+  const int m = traits.m;
+  if (m > longest_short_m(traits)) return m;
   if (m <= 128) return std::max(8, static_cast<int>(std::bit_ceil(static_cast<unsigned>(m))));
   return static_cast<int>(round_up(m, m <= 384 ? 64 : 128));
 }
 
 std::vector<GemmSchedule> candidate_schedules(const GemmTraits& traits) {
   std::vector<GemmSchedule> schedules;
-  for (const GemmSchedule& tile : traits.m > longest_short_m ? tiles_for_long_m(traits) : tiles_for_short_m(traits)) {
+  for (const GemmSchedule& tile :
+       traits.m > longest_short_m(traits) ? tiles_for_long_m(traits) : tiles_for_short_m(traits)) {
     if (tile.tile_n % (traits.gated ? 16 : 8) != 0) continue;
     for (const int splits : split_counts(tile, traits)) {
       GemmSchedule schedule = tile;

@@ -1,7 +1,7 @@
 // The schedules that the cost model chooses among.
 //
 // A server sees every M at a fixed N and K, and each new config costs it a compilation. So a short M counts as one of
-// 13 lengths, for which any tile width may be chosen, and a long one chooses among a dozen configs.
+// 10 or 14 lengths, for which any tile width may be chosen, and a long one chooses among 14 or 11 configs.
 #pragma once
 
 #include <vector>
@@ -10,7 +10,7 @@
 
 namespace stile::ops {
 
-int representative_rows(int m);
+int representative_rows(const GemmTraits& traits);
 
 // Never empty, and all valid.
 std::vector<GemmSchedule> candidate_schedules(const GemmTraits& traits);

@@ -116,7 +116,7 @@ class Estimate {
 
 std::vector<RankedSchedule> rank_schedules(const GemmTraits& exact) {
   GemmTraits traits = exact;
-  traits.m = representative_rows(exact.m);
+  traits.m = representative_rows(exact);
   std::vector<RankedSchedule> ranked;
   for (const GemmSchedule& schedule : candidate_schedules(traits)) {
     ranked.push_back({schedule, Estimate(traits, schedule).nanoseconds() / 1000});
