@@ -194,6 +194,21 @@ def test_the_reference_agrees_with_pytorch():
     np.testing.assert_allclose(reference(x, w, **options), want, atol=1e-12)
 
 
+@pytest.mark.parametrize(
+    "filters, options, words",
+    [
+        (4, {}, "8 filters or more"),
+        (8, {"dilation": 2}, "no dilation along W"),
+        (9, {"groups": 3}, "one group"),
+        (8, {"padding": (0, 65536), "stride": (1, 65536)}, "a padded copy of x that is no larger"),
+    ],
+)
+def test_hopper_says_why_it_cannot_fold_a_few_channels(filters, options, words):
+    x, w = np.ones((8, 3, 32, 32), bf16), np.ones((filters, 3 // options.get("groups", 1), 3, 3), bf16)
+    with stile.Context(backends=["hopper"]), pytest.raises(stile.InvalidArgument, match=words):
+        stile.conv2d(x, w, **options)
+
+
 def test_empty_tensors():
     w, bias = np.ones((64, 3, 7, 7), bf16), normal((64,))
     assert stile.conv2d(np.ones((0, 3, 9, 9), bf16), w).shape == (0, 64, 3, 3)

@@ -1,16 +1,19 @@
 #include "ops/conv/folding.hpp"
 
+#include <algorithm>
 #include <array>
 #include <limits>
 #include <numeric>
 
 #include "ops/entry.hpp"
+#include "support/text.hpp"
 
 namespace stile::ops {
 namespace {
 
 constexpr int vector = PadLinesArguments::vector;
 constexpr int most_channels = 16, fewest_filters = 8;
+constexpr double most_elements = std::numeric_limits<int>::max(), spare_elements = 1 << 20;
 
 // With zeros after its channels, so that every window starts on a vector.
 int pixel_pitch(const ConvProblem& problem) {
@@ -26,9 +29,7 @@ struct PaddedLines {
 
   std::int64_t line_pitch() const { return round_up(pixels * pixel_pitch, vector); }
   std::int64_t image_pitch() const { return line_pitch() * height; }
-  bool can_be_indexed() const {
-    return static_cast<double>(line_pitch()) * height * images <= std::numeric_limits<int>::max();
-  }
+  double elements() const { return static_cast<double>(line_pitch()) * height * images; }
   std::size_t bytes() const { return image_pitch() * images * size_of(from.dtype); }
 
   void write(void* to, Call& call) const {
@@ -69,10 +70,21 @@ PaddedLines lines_of_w(const ConvProblem& problem) {
 
 }  // namespace
 
-bool can_fold(const ConvProblem& problem) {
-  return problem.groups == 1 && problem.channels > 0 && problem.channels <= most_channels &&
-         problem.filters >= fewest_filters && problem.along_x.dilation == 1 && lines_of_x(problem).can_be_indexed() &&
-         lines_of_w(problem).can_be_indexed();
+bool needs_folding(const ConvProblem& problem) { return problem.channels <= most_channels; }
+
+std::string folding_refusal(const ConvProblem& problem) {
+  const auto needs = [](std::string_view what) {
+    return text("with at most {} channels in a group, needs {}", most_channels, what);
+  };
+  if (problem.groups > 1 || problem.channels == 0) return needs("one group that is not empty");
+  if (problem.filters < fewest_filters) return needs(text("{} filters or more", fewest_filters));
+  if (problem.along_x.dilation > 1) return needs("no dilation along W");
+  const PaddedLines x = lines_of_x(problem), w = lines_of_w(problem);
+  const double given = 1.0 * problem.channels * x.from.rows * x.height * x.images;
+  const double allowed = given + 1.0 * problem.filters * static_cast<double>(problem.pixels()) + spare_elements;
+  if (x.elements() > std::min(allowed, most_elements) || w.elements() > most_elements)
+    return needs("a padded copy of x that is no larger than x and the result together, and under 4 GB");
+  return {};
 }
 
 ConvProblem folded(ConvProblem problem, Call& call) {

@@ -12,8 +12,6 @@
 namespace stile::ops {
 namespace {
 
-// With fewer, most of a block of K would be padding, unless the problem is folded.
-constexpr int fewest_channels = 17;
 // So that the rows still fit an int when patches overhang.
 constexpr std::int64_t most_pixels = 1 << 28;
 
@@ -125,11 +123,9 @@ std::string hopper_conv_refusal(const ConvProblem& problem, const DeviceInfo& ca
   if (problem.x.dtype == DType::float32) return "could multiply float32 only as tf32";
   if (problem.along_x.input == 0 || problem.along_y.input == 0) return "cannot describe an empty image to TMA";
   if (problem.pixels() > most_pixels) return "serves at most 2^28 pixels of output";
-  if (can_fold(problem)) return {};
-  if (problem.channels < fewest_channels || (problem.groups > 1 && problem.channels % 8 != 0)) {
-    return text("needs at least {} channels in a group, and a multiple of 8 if there are several groups, not {}",
-                fewest_channels, problem.channels);
-  }
+  if (needs_folding(problem)) return folding_refusal(problem);
+  if (problem.groups > 1 && problem.channels % 8 != 0)
+    return text("needs a multiple of 8 channels in each of several groups, not {}", problem.channels);
   if (problem.along_x.stride > ConvTraits::longest_stride) {
     return text("needs a stride of at most {} along W", ConvTraits::longest_stride);
   }
@@ -140,7 +136,8 @@ void run_hopper_conv(const ConvProblem& problem, Call& call) {
   // Only the portable kernel serves every layout, and every shape that this backend refuses.
   if (call.any_layout()) return run_portable_conv(problem, call);
   if (const std::optional<GemmProblem> product = as_product(problem)) return run_hopper_gemm(*product, call);
-  const ConvProblem readable = can_fold(problem) ? folded(problem, call) : with_readable_operands(problem, call, false);
+  const ConvProblem readable =
+      needs_folding(problem) ? folded(problem, call) : with_readable_operands(problem, call, false);
   const HopperConvPlan plan = plan_for(readable, call);
   if (Plan::Choice* choice = call.choice()) {
     const Pixel& bits = plan.patch_bits;

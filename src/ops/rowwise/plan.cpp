@@ -104,7 +104,7 @@ void tile_along(RowwiseConfig& config, std::int64_t columns, const Limits& limit
   const int line_lanes = std::min(32, line_bytes / (config.vector * size_of(config.dtypes[row_slot::x])));
   const int fewest = std::clamp(vectors / 2, 1, line_lanes);
   const bool weighted = config.has(row_slot::weight) && !config.backward;
-  // Pooling a long row over twice the threads costs more than half as many values again in each.
+  // A long row with weights is faster with 1.5 times the values in each thread than with twice the threads.
   const bool stretches = weighted && config.vector > 1 && columns > usual_threads / 2 * limits.usual_values;
   const int usual = power_above(ceil_div(columns, limits.usual_values * (stretches ? 3 : 2) / 2));
   const bool large_block = usual == most_threads && weighted;
@@ -146,8 +146,8 @@ void force_tile(RowwiseConfig& config, std::int64_t columns, const Limits& limit
   if (blocks <= std::min(limits.cluster, config.row_lanes())) config.cluster = blocks;
 }
 
-// What ptxas is to leave room for. The more threads, the more loads in flight, but only the plainest kernels fit in
-// 64 or 80 registers.
+// What ptxas is to leave room for. The more threads, the more loads in flight, but only a softmax of single
+// elements and the plainest kernels of whole vectors fit in 64 or 80 registers.
 int threads_per_sm(const RowwiseConfig& config) {
   const bool contiguous = config.axes == 1 && config.forms[row_slot::x] == RowForm::contiguous &&
                           config.forms[row_slot::out] == RowForm::contiguous;

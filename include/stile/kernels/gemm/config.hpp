@@ -114,8 +114,11 @@ struct GemmConfig {
     if (tile_n < 8 || tile_n > 256 || tile_n % (8 * b_parts) != 0) {
       refuse("gemm: tile_n is ", tile_n, "; it must be a multiple of ", 8 * b_parts, ", at most 256");
     }
-    if (tile_k < 1 || tile_k * size_of(a) % 64 != 0 || (summation != Summation::direct && tile_k != scale_block)) {
-      refuse("gemm: tile_k is ", tile_k, "; it must be a multiple of 64 bytes, and 128 for a promoted sum");
+    if (tile_k < 1 || tile_k * size_of(a) % 64 != 0) {
+      refuse("gemm: tile_k is ", tile_k, "; it must be a multiple of ", 64 / size_of(a));
+    }
+    if (summation != Summation::direct && tile_k != scale_block) {
+      refuse("gemm: tile_k is ", tile_k, "; it must be ", +scale_block, " for FP8 without fast accumulation");
     }
     if (summation == Summation::block_scaled && scale_block % tile_n != 0) {
       refuse("gemm: tile_n is ", tile_n, "; with block scales it must divide ", +scale_block);
