@@ -10,14 +10,14 @@ namespace {
 constexpr std::int64_t most_partial_bytes = 32 << 20;
 
 // Where 1024 rows make more than a wave, a long M has more tiles to choose from, and so fewer Ms can count as short.
-bool has_swapped_tiles(const GemmTraits& traits) {
+bool has_more_tiles(const GemmTraits& traits) {
   const bool wide = traits.n > traits.sm_count * 128 * 128 / 1024;
   const bool quick_store = traits.aligned_out && size_of(traits.out) == 2;
   return wide && quick_store && can_swap(traits) && traits.summation == Summation::direct &&
          traits.a_major == Major::row;
 }
 
-int longest_short_m(const GemmTraits& traits) { return has_swapped_tiles(traits) ? 512 : 1024; }
+int longest_short_m(const GemmTraits& traits) { return has_more_tiles(traits) ? 512 : 1024; }
 
 std::vector<GemmSchedule> tiles_for_long_m(const GemmTraits& traits) {
   const int cluster_m = traits.grouping == Grouping::rows ? 1 : 2;
@@ -36,9 +36,11 @@ std::vector<GemmSchedule> tiles_for_long_m(const GemmTraits& traits) {
                                   {.tile_n = 128, .cluster_m = cluster_m, .ping_pong = true},
                                   {.tile_n = 96},
                                   {.tile_n = narrowest}};
-  // Swapped, they step along M by other lengths, and pair up along N, so that an odd count of rows wastes no block.
-  if (has_swapped_tiles(traits)) {
-    for (const int rows : {224, 192, 160}) tiles.push_back({.tile_n = rows, .cluster_m = 2, .swap = true});
+  // These pair up along N, so an odd count of tiles along M wastes no block. Swapped, they step along M by other
+  // lengths.
+  if (has_more_tiles(traits)) {
+    for (const int rows : {224, 192}) tiles.push_back({.tile_n = rows, .cluster_m = 2, .swap = true});
+    tiles.push_back({.tile_n = 256, .cluster_n = 2});
   }
   return tiles;
 }
