@@ -67,7 +67,9 @@ KeySplit split_for(const AttentionProblem& problem, const PortableAttentionConfi
   }
   // Blocks that start together leave memory idle, so one wave is best. If the tiles take more, only requests far
   // longer than the rest are cut; and with very many, none is long enough to matter.
-  const int wave = resident_blocks(config, call.card()) / shape.kv_heads;
+  // A few places stay free, so that the blocks with nothing to do pass through them meanwhile.
+  const int resident = resident_blocks(config, call.card());
+  const int wave = (resident - resident / 64) / shape.kv_heads;
   // Many of a packed batch's slots may be empty, or another kernel's.
   const std::int64_t tiles =
       problem.q.packed
