@@ -28,8 +28,10 @@ constexpr double store_per_sum = 0.04, store_per_piece = 82;
 constexpr double heavy_per_output = 0.1;  // of an epilogue that does more than scale
 constexpr double hidden_share = 0.8;      // of a late store
 constexpr double lone_store = 1.3;        // times as long for the last tile in ping-pong, which one consumer stores
+constexpr double swapped_pair = 1.05;     // times as long, for swapped tiles that pair up along N
 constexpr double short_row = 1.6;         // fetching a row of half a step
-constexpr double reduce_launch = 2200, reduce_per_split = 35, reduce_per_byte = 0.0007;
+constexpr double reduce_launch = 2200, reduce_per_split = 35;
+constexpr double reduce_per_byte = 0.001;  // an H200 fits 0.0007, but an H100 then splits where it should not
 
 // The work of one schedule, and the three things that may limit it.
 class Estimate {
@@ -38,6 +40,7 @@ class Estimate {
       : traits_(traits),
         config_(hopper_config(traits, schedule)),
         splits_(schedule.splits),
+        swapped_pair_(schedule.swap && schedule.cluster_m > 1),
         m_(schedule.swap ? traits.n : traits.m),
         n_(schedule.swap ? traits.m : traits.n),
         k_(traits.k),
@@ -51,8 +54,8 @@ class Estimate {
     const double limits =
         std::pow(std::pow(busiest_sm(), blend) + std::pow(power(), blend) + std::pow(memory(), blend), 1 / blend);
     const double reduction =
-        splits_ == 1 ? 0 : reduce_launch + (reduce_per_split + reduce_per_byte * outputs() * sizeof(float)) * splits_;
-    return kernel_launch + (clustered() ? cluster_launch : 0) + limits + reduction;
+        splits_ == 1 ? 0 : reduce_launch + reduce_per_split * splits_ + reduce_per_byte * part_bytes();
+    return kernel_launch + (clustered() ? cluster_launch : 0) + limits * (swapped_pair_ ? swapped_pair : 1) + reduction;
   }
 
  private:
@@ -66,6 +69,8 @@ class Estimate {
   double outputs() const {
     return 1.0 * traits_.m * traits_.n * (traits_.grouping == Grouping::rows ? 1 : traits_.batches);
   }
+
+  double part_bytes() const { return splits_ == 1 ? 0 : outputs() * sizeof(float) * splits_; }
 
   double tiles_per_sm() const {
     const auto along = [](double length, int tile, int cluster) {
@@ -108,6 +113,7 @@ class Estimate {
   const GemmTraits& traits_;
   GemmConfig config_;
   int splits_;
+  bool swapped_pair_;
   double m_, n_, k_;      // of one batch or group, as the kernel sees them
   double repeated_rows_;  // of a, which L2 serves
 };
