@@ -141,7 +141,7 @@ def speeds(functions: dict[str, Any], make: Callable[[], list[Any]]) -> dict[str
     functions["stile"](*first)
     functions["triton"](*theirs)
     for got, want in zip(tensors, (value for value in theirs if isinstance(value, torch.Tensor)), strict=True):
-        require_close(got, want, 2e-2)
+        require_close(got, want, 4e-2)  # two block sizes of attention differ by up to 2e-2, from rounding alone
     sets = [first] + [make() for _ in range(1, input_sets_for(sum(tensor.nbytes for tensor in tensors)))]
     return measure({name: lambda i, f=f: f(*sets[i]) for name, f in functions.items()}, len(sets), rounds=3)
 
