@@ -4,7 +4,20 @@ import math
 
 import numpy as np
 import pytest
-from products import bf16, blank, e4m3, exact, f16, f32, full_only, holding, normal, require_close, run
+from products import (
+    bf16,
+    blank,
+    e4m3,
+    exact,
+    f16,
+    f32,
+    full_only,
+    holding,
+    normal,
+    require_close,
+    require_no_spills,
+    run,
+)
 
 import stile
 
@@ -110,3 +123,20 @@ def test_gelu_is_as_exact_as_float32(device):
     run(device, stile.linear, x, holding([[1]], f32), activation="gelu", out=out)
     want = exact(x) * np.vectorize(math.erfc)(-exact(x) / math.sqrt(2)) / 2
     np.testing.assert_allclose(out, want, rtol=3e-7, atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    ("activation", "has_bias", "schedule"),
+    [
+        ("gelu", False, "tile_n=256"),
+        ("silu", True, "tile_n=224"),
+        full_only("gelu", False, "tile_n=240"),
+        full_only("gelu", True, "tile_n=192 swap=1"),
+        full_only("gelu_tanh", True, "tile_n=224"),
+    ],
+)
+def test_an_activation_has_room_beside_a_residual(activation, has_bias, schedule):
+    x, bias = blank((512, 512), bf16), blank((512,), bf16) if has_bias else None
+    with stile.Context(gemm_schedule=schedule), stile.dry_run() as plan:
+        stile.linear(x, x, bias, activation=activation, residual=x)
+    require_no_spills(plan)

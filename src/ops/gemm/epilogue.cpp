@@ -20,6 +20,12 @@ int take_slot(int& count, std::string_view kind) {
   return count++;
 }
 
+// ptxas loads a later step's operands before it works out an activation. Without this much room, it then spills.
+int working_registers(std::string_view function) {
+  if (function == "Gelu") return 24;
+  return function == "GeluTanh" || function == "Silu" ? 8 : 0;
+}
+
 }  // namespace
 
 EpilogueSteps::Operand EpilogueSteps::scalar(float value) {
@@ -50,7 +56,10 @@ void EpilogueSteps::gate(std::string_view activation) {
 }
 
 int EpilogueSteps::registers(int rows, int columns) const {
-  if (!promises_) return tensor_count_ * (rows / 32) * (columns / 4);
+  if (tensor_count_ == 0) return 0;
+  int working = 0;
+  for (const Step& step : steps_) working = std::max(working, working_registers(step.function));
+  if (!promises_) return working + tensor_count_ * (rows / 32) * (columns / 4);
   int bytes = 0;
   for (int slot = 0; slot < tensor_count_; ++slot) {
     const Matrix& tensor = tensors_[slot];
@@ -63,7 +72,7 @@ int EpilogueSteps::registers(int rows, int columns) const {
     bytes += values * (paired ? 2 : 4);
     if (loaders_[slot] != "Tensor") bytes += rows / 32 * 16;  // where each row lies
   }
-  return bytes / 4;
+  return working + bytes / 4;
 }
 
 EpilogueArguments EpilogueSteps::arguments() const {

@@ -46,7 +46,7 @@ class EpilogueSteps {
   std::span<Matrix> tensors() { return std::span(tensors_).first(tensor_count_); }
   const Matrix& tensor_at(int slot) const { return tensors_[slot]; }
 
-  // What each thread of a warpgroup needs to hold the operands of a tile of sums.
+  // What each thread of a warpgroup needs to hold the operands of a tile of sums, and to work beside them.
   int registers(int rows, int columns) const;
 
   EpilogueArguments arguments() const;
