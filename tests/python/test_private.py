@@ -104,6 +104,7 @@ CASES = {
     ),
     "softmax_backward": lambda: (stile.softmax_backward, [normal((3, 700)), normal((3, 700), seed=1)], {}),
     "conv2d": lambda: (stile.conv2d, [images(), normal((16, 3, 3, 64)).transpose(0, 3, 1, 2)], {"activation": "relu"}),
+    "conv2d: folded": lambda: (stile.conv2d, [normal((2, 3, 16, 16)), normal((16, 3, 7, 7))], {"padding": 3}),
     "max_pool2d": lambda: (stile.max_pool2d, [images(), 3], {"stride": 2, "padding": 1}),
     "avg_pool2d": lambda: (stile.avg_pool2d, [normal((1, 3, 9, 9)), 2], {}),
     "adaptive_avg_pool2d": lambda: (stile.adaptive_avg_pool2d, [images(), 1], {}),
