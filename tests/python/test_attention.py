@@ -73,6 +73,8 @@ def check_paged(on, cache, heads, q_lengths=None, **options):
     ("queries", "keys", "options"),
     [
         (70, 300, {}),
+        (77, 77, {}),
+        (150, 257, {"causal": True}),
         (200, 200, {"causal": True}),
         (100, 30, {"causal": True}),
         (40, 400, {"window": (150, 0)}),
@@ -485,6 +487,17 @@ def test_kernels_neither_spill_nor_serialise(backend, dim, masked):
     q = torch.empty(1, 4, 4096, dim, dtype=torch.bfloat16)
     mask = zeros(4096, 4096, dtype=torch.bool) if masked else None
     assembly = assembled(lambda: stile.attention(q, q, q, mask=mask))
+    assert not assembly.warnings and assembly.kernels[0].stack_bytes == 0
+
+
+@pytest.mark.parametrize("keys", [64, 80, 96] if FULL else [80])
+@pytest.mark.parametrize("dim", range(32, 129, 32) if FULL else [128])
+def test_few_keys_get_a_block_of_their_length(dim, keys):
+    q, k = (torch.empty(8, 16, length, dim, dtype=torch.bfloat16) for length in (4096, keys - 3))
+    with stile.dry_run() as plan:
+        stile.attention(q, k, k)
+    assert f".tile_keys = {keys}," in plan.launches[0].source
+    assembly = assembled(lambda: stile.attention(q, k, k))
     assert not assembly.warnings and assembly.kernels[0].stack_bytes == 0
 
 

@@ -16,6 +16,16 @@ bool is_uneven(const AttentionProblem& problem) {
   return problem.q.packed || shape.left < shape.keys - 1 || shape.right < shape.queries - 1;
 }
 
+// A few blocks are made no longer than their keys need. Each length costs a compilation, and 112 gains nothing.
+int fitted_block(int keys, int longest) {
+  constexpr int few_blocks = 3;
+  const std::int64_t blocks = ceil_div(keys, longest);
+  for (const int length : {64, 80, 96}) {
+    if (blocks <= few_blocks && blocks * length >= keys) return length;
+  }
+  return longest;
+}
+
 HopperAttentionConfig hopper_config_for(const AttentionProblem& problem, const Call& call) {
   HopperAttentionConfig config{.tile_dim = problem.tile_dim(),
                                .dtype = problem.q.dtype,
@@ -28,13 +38,18 @@ HopperAttentionConfig hopper_config_for(const AttentionProblem& problem, const C
   if (dim > 224 && problem.scores.has_tensors()) config.tile_keys = config.paged ? 32 : 48;
   config.stages = dim <= 128 ? 3 : 2;
   config.q_in_registers = dim <= 128;
-  if (call.general() || config.paged) return config;
+  if (call.general() || config.paged || !problem.scores.empty() || dim > 128) return config;
+
+  const AttentionShape& shape = problem.shape;
+  if (!problem.q.packed) config.tile_keys = fitted_block(shape.keys, config.tile_keys);
+  // A short tile ends before the next one's queries can arrive, unless they have a slot of their own.
+  config.q_stages = 2;
+  if (config.shared_bytes() > HopperAttentionConfig::shared_budget) config.q_stages = 1;
   // With narrow heads a softmax takes longer than the products, and only a third consumer keeps the tensor cores busy.
   // It is up to 15% faster on an H100, unless its taller tiles waste that on rows past the end or across the diagonal.
-  const AttentionShape& shape = problem.shape;
   const auto rows_for = [&](int tile) { return round_up(shape.queries, tile) + (is_uneven(problem) ? tile : 0); };
-  if (dim <= 64 && problem.scores.empty() && (problem.q.packed || 100 * rows_for(192) <= 115 * rows_for(128))) {
-    config.consumers = 3, config.q_in_registers = false, config.q_stages = 2;
+  if (dim <= 64 && (problem.q.packed || 100 * rows_for(192) <= 115 * rows_for(128))) {
+    config.consumers = 3, config.q_in_registers = false;
   }
   return config;
 }
