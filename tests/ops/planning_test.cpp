@@ -6,6 +6,7 @@
 #include <set>
 
 #include "ops/gemm/cost_model.hpp"
+#include "ops/gemm/menu.hpp"
 #include "stile/matmul.hpp"
 
 namespace stile {
@@ -60,8 +61,8 @@ TEST(CostModel, EveryCandidateCanRun) {
       traits.summation = pick(Summation::direct, Summation::promoted, Summation::block_scaled);
     traits.splittable = traits.k > 0 && !traits.gated && traits.grouping == Grouping::none;
 
-    const std::vector<ops::RankedSchedule> ranked = ops::rank_schedules(traits);
-    ASSERT_FALSE(ranked.empty());
+    const std::vector<ops::RankedSchedule> ranked = ops::rank_schedules(ops::candidates_for(traits), traits);
+    ASSERT_FALSE(ops::schedules_of(ops::menu_for(traits), traits).empty());
     for (const auto& [schedule, microseconds] : ranked) {
       const GemmConfig config = ops::hopper_config(traits, schedule);
       ASSERT_NO_THROW({
@@ -80,6 +81,32 @@ TEST(CostModel, FillsTheCard) {
   for (const auto [m, n, k] : {std::array{1, 2048, 16384}, {300, 300, 100000}, {640, 5000, 4096}, {9000, 9000, 128}}) {
     EXPECT_GE(plan_of(m, n, k).launches.front().config.grid.x, 60) << m << " x " << n << " x " << k;
   }
+}
+
+GemmSchedule schedule_of(const Plan& plan) { return GemmSchedule::parse(plan.choices.front().config); }
+
+TEST(CostModel, WaitsToBePlacedOnlyWhereL2IsTheLimit) {
+  for (const auto [m, n, k] : {std::array{1024, 1024, 8192}, {1280, 1024, 16384}}) {
+    const Plan plan = plan_of(m, n, k);
+    EXPECT_TRUE(schedule_of(plan).placed) << m;
+    EXPECT_FALSE(plan.launches.front().config.dependent_launch);
+  }
+  for (const auto [m, n, k] : {std::array{8, 4096, 4096}, {512, 512, 256}, {6000, 6000, 4096}}) {
+    const Plan plan = plan_of(m, n, k);
+    EXPECT_FALSE(schedule_of(plan).placed) << m;
+    EXPECT_TRUE(plan.launches.front().config.dependent_launch);
+  }
+}
+
+TEST(CostModel, MulticastsAnOperandWhoseLinesAreMisaligned) {
+  for (const int m : {72, 200, 328}) {
+    const GemmSchedule schedule = schedule_of(plan_of(m, 4096, 4096, "tn"));
+    EXPECT_EQ(schedule.swap ? schedule.cluster_m : schedule.cluster_n, 2) << schedule.to_string();
+  }
+}
+
+TEST(Workspace, PadsCopiedLinesToCacheLines) {
+  EXPECT_EQ(plan_of(1024, 2048, 1025).workspace_bytes, (1024 + 2048) * 1088 * 2);
 }
 
 TEST(Workspace, IsAtMostTheOperandsPlus64MB) {

@@ -26,6 +26,10 @@ def multiply(device, a, b, out=None, **options):
         ("tile_m=256 tile_n=128 cluster_n=2 stages=2 band=1 blocks=2", "ttt", bf16),
         ("tile_m=64 tile_n=24 tile_k=128 consumers=1 swap=1 blocks=3", "tnn", f16),
         ("tile_n=80 splits=3 blocks=4", "ntt", bf16),
+        ("tile_m=64 tile_n=16 consumers=1 cluster_m=2 band=8 placed=1", "ntn", bf16),  # a tile for each of 66 pairs
+        ("tile_n=80 cluster_m=2 blocks=2", "tnn", bf16),
+        full_only("tile_m=64 tile_n=16 consumers=1 cluster_n=2 band=8 placed=1 splits=2", "nnn", bf16),
+        full_only("tile_n=48 band=4 placed=1 swap=1", "tnn", bf16),
         full_only("tile_n=64 cluster_m=2 cluster_n=2 blocks=8", "tnn", bf16),
         full_only("tile_n=208 ping_pong=1 blocks=1", "ntn", bf16),
         full_only("tile_m=64 tile_n=8 consumers=1 swap=1 splits=2", "nnt", bf16),
@@ -43,6 +47,7 @@ def test_each_kind_of_schedule_with_ragged_edges(device, schedule, orders, dtype
     [
         "tile_n=64 stages=2 cluster_m=2 cluster_n=2 blocks=4",
         "tile_m=64 tile_n=48 tile_k=128 consumers=1 stages=2 swap=1 blocks=1",
+        full_only("tile_n=80 stages=2 cluster_m=2 swap=1 blocks=2"),
         full_only("tile_n=128 stages=3 ping_pong=1 blocks=1"),
         full_only("tile_m=256 tile_n=64 stages=2 cluster_m=2 splits=2"),
         full_only("tile_m=512 tile_n=16 stages=2"),
@@ -86,6 +91,12 @@ def test_strides_that_tma_cannot_follow(device):
     with stile.Context(gemm_schedule=SMALL):
         kernels = multiply(device, a, b, blank((70, 106), bf16)[:, ::2])
     assert kernels == ["stile_repack", "stile_repack", "stile_gemm"]
+
+
+@pytest.mark.parametrize(("m", "n"), [(9, 150), (150, 9)])
+def test_two_like_copies_share_a_launch(device, m, n):
+    with stile.Context(gemm_schedule=SMALL):
+        assert multiply(device, normal((m, 301)), normal((301, n), order="t")) == ["stile_repack", "stile_gemm"]
 
 
 @pytest.mark.parametrize(

@@ -51,11 +51,12 @@ STILE_DEVICE void issue_wgmmas(RegisterTile<Sum, Holders>& sum, const FetchA& a,
   constexpr int m = Holders.rows, n = Holders.columns;
   static_assert(Holders == warpgroup_accumulator(m, n), "the sum must have the layout warpgroup_accumulator(m, n)");
   static_assert(is_same<Sum, Accumulator<ScalarA>>, "the sum must be int for int8 operands, and otherwise float");
-  static_assert(SharedTensor<ScalarB, Places>::rows == n && SharedTensor<ScalarB, Places>::columns == Depth,
-                "b must be N x K");
+  constexpr int b_rows = SharedTensor<ScalarB, Places>::rows;
+  static_assert((b_rows == n || b_rows == (n + 63) / 64 * 64) && SharedTensor<ScalarB, Places>::columns == Depth,
+                "b must be N x K, or have N rounded up to a multiple of 64");
   static_assert(sizeof(ScalarA) == sizeof(ScalarB) && Depth * sizeof(ScalarA) % 32 == 0,
                 "K must be a multiple of 32 bytes in a and b");
-  using OperandB = SharedOperand<n, ScalarB, Places>;
+  using OperandB = SharedOperand<b_rows, ScalarB, Places>;
   using Form = ptx::WgmmaForm<ScalarA, ScalarB, TransposeA, OperandB::transposed>;
   const OperandB b(b_tile);
 #pragma unroll
@@ -75,7 +76,8 @@ STILE_DEVICE void pin(Tile& tile) {
 
 }  // namespace detail
 
-// sum += a * transposed(b), for a of M x K and b of N x K. Without `accumulate`, the old sum is dropped.
+// sum += a * transposed(b), for a of M x K and b of N x K. Rows that pad b to a multiple of 64 are not read. Without
+// `accumulate`, the old sum is dropped.
 template <class Sum, ThreadValueLayout Holders, class ScalarA, SwizzledLayout Places, class TileB>
 STILE_DEVICE void wgmma(RegisterTile<Sum, Holders>& sum, const SharedTensor<ScalarA, Places>& a, const TileB& b,
                         bool accumulate = true) {

@@ -80,11 +80,12 @@ void require_usable(const GemmSchedule& schedule, const ConvTraits& traits) {
   const bool whole_patch = pixels == 64 || pixels == 128 || pixels == 256;
   const bool one_block = depth_of(schedule) == deep_block || depth_of(schedule) == shallow_block;
   const bool shares_weights = (schedule.swap ? schedule.cluster_m : schedule.cluster_n) == 1;
-  if (whole_patch && one_block && shares_weights && schedule.splits == 1 && (!schedule.swap || can_swap(traits)))
-    return;
+  const bool plain_launch = schedule.splits == 1 && !schedule.placed;
+  if (whole_patch && one_block && shares_weights && plain_launch && (!schedule.swap || can_swap(traits))) return;
   fail<InvalidArgument>(
       "conv2d: cannot use the schedule '{}': a tile must have 64, 128 or 256 pixels and a depth of 32 or 64, with no "
-      "splits; a cluster must lie along the pixels; and swapping needs a 16-bit channels-last result and no residual",
+      "splits or placing; a cluster must lie along the pixels; and swapping needs a 16-bit channels-last result and no "
+      "residual",
       schedule.to_string());
 }
 

@@ -1,7 +1,4 @@
 // The schedules that the cost model chooses among.
-//
-// A server sees every M at a fixed N and K, and each new config costs it a compilation. So a short M counts as one of
-// 10 or 14 lengths, for which any tile width may be chosen, and a long one chooses among 14 or 11 configs.
 #pragma once
 
 #include <vector>
@@ -10,9 +7,18 @@
 
 namespace stile::ops {
 
-int representative_rows(const GemmTraits& traits);
+// One kernel, however many rows it is given.
+struct Candidate {
+  GemmSchedule tile;
+  int split_over = 0;  // SMs, which splitting K is to fill; 0 for no split
+};
 
-// Never empty, and all valid.
-std::vector<GemmSchedule> candidate_schedules(const GemmTraits& traits);
+// They do not depend on M. All are valid, and those with no split, of which there is always one, serve every M.
+std::vector<Candidate> candidates_for(const GemmTraits& traits);
+
+// Adds the ways in which the candidate can run this problem, if any.
+void add_schedules(const Candidate& candidate, const GemmTraits& traits, std::vector<GemmSchedule>& schedules);
+
+std::vector<GemmSchedule> schedules_of(const std::vector<Candidate>& candidates, const GemmTraits& traits);
 
 }  // namespace stile::ops

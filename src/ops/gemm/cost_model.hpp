@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "ops/gemm/hopper_config.hpp"
+#include "ops/gemm/candidates.hpp"
 
 namespace stile::ops {
 
@@ -12,10 +12,10 @@ struct RankedSchedule {
   double microseconds;
 };
 
-// Every schedule that the model considers for the problem, fastest first. There is always at least one.
-std::vector<RankedSchedule> rank_schedules(const GemmTraits& traits);
+// Every way in which the candidates can run the problem, fastest first.
+std::vector<RankedSchedule> rank_schedules(const std::vector<Candidate>& candidates, const GemmTraits& traits);
 
-// For a product whose a is made from `reuse` times fewer elements than it has, as a convolution's is.
-double estimate_microseconds(const GemmTraits& traits, const GemmSchedule& schedule, double reuse);
+// `reuse` is for a product whose a is made from that many times fewer elements than it has, as a convolution's is.
+double estimate_microseconds(const GemmTraits& traits, const GemmSchedule& schedule, double reuse = 1);
 
 }  // namespace stile::ops

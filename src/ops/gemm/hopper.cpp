@@ -1,12 +1,15 @@
 // The hopper backend of the matrix products: prepares the operands and chooses a schedule.
 #include <algorithm>
 #include <optional>
+#include <ranges>
+#include <tuple>
 #include <utility>
 
 #include "ops/bundled.hpp"
 #include "ops/card_refusal.hpp"
 #include "ops/gemm/cost_model.hpp"
 #include "ops/gemm/hopper_launch.hpp"
+#include "ops/gemm/menu.hpp"
 #include "ops/gemm/repack.hpp"
 #include "ops/gemm/split_k.hpp"
 #include "ops/gemm/tuning.hpp"
@@ -47,6 +50,9 @@ GemmTraits traits_of(const GemmProblem& problem, const Operands& operands, const
   const Major out_major =
       by_columns && problem.grouping != Grouping::rows && !call.any_layout() ? Major::column : Major::row;
   const GemmShape& shape = problem.shape;
+  const auto alignment = [](const ReadableOperand& operand) {
+    return std::max(16, operand.alignment(GemmTraits::aligned));
+  };
   return {.m = shape.m,
           .n = shape.n,
           .k = shape.k,
@@ -65,7 +71,9 @@ GemmTraits traits_of(const GemmProblem& problem, const Operands& operands, const
           .gated = problem.epilogue.gated(),
           .heavy_epilogue = problem.epilogue.heavy(),
           .splittable = can_split(problem),
-          .batch_invariant = call.context().batch_invariant};
+          .batch_invariant = call.context().batch_invariant,
+          .a_alignment = alignment(operands.a),
+          .b_alignment = alignment(operands.b)};
 }
 
 void run(const GemmProblem& original, const Operands& operands, const HopperChoice& choice, Call& call) {
@@ -75,20 +83,30 @@ void run(const GemmProblem& original, const Operands& operands, const HopperChoi
   const auto [a_copy, b_copy, part_sums] = call.workspace(std::array{
       operands.a.workspace_bytes(), operands.b.workspace_bytes(), split_bytes(original.shape, parts_at_most)});
   GemmProblem problem = original;
-  problem.a = operands.a.prepare(a_copy, call);
-  problem.b = operands.b.prepare(b_copy, call);
+  std::tie(problem.a, problem.b) = ReadableOperand::prepare(operands.a, a_copy, operands.b, b_copy, call);
   if (parts_at_most == 1) return launch_hopper_gemm(std::move(problem), choice, call);
   const GemmProblem parts = partial_products(problem, split_depth, part_sums);
   launch_hopper_gemm(parts, choice, call);
   add_parts(problem, parts, call);
 }
 
-// The best schedule whose kernels are bundled.
+GemmSchedule usual_schedule(const GemmTraits& traits) {
+  return rank_schedules(menu_for(traits), traits).front().schedule;
+}
+
+// The usual schedule if its kernels are bundled, or else the best that is, among those that beat the general one.
 std::optional<GemmSchedule> bundled_schedule(const GemmProblem& problem, const Operands& operands,
                                              const GemmTraits& traits, const Call& call) {
-  for (const RankedSchedule& ranked : rank_schedules(traits)) {
-    const auto work = [&](Call& dry) { run(problem, operands, make_choice(traits, ranked.schedule), dry); };
-    if (missing_kernels(call, work).empty()) return ranked.schedule;
+  constexpr int most_tried = 256;
+  const auto is_bundled = [&](const GemmSchedule& schedule) {
+    const auto work = [&](Call& dry) { run(problem, operands, make_choice(traits, schedule), dry); };
+    return missing_kernels(call, work).empty();
+  };
+  if (const GemmSchedule usual = usual_schedule(traits); is_bundled(usual)) return usual;
+  const double general = estimate_microseconds(traits, general_schedule);
+  const std::vector<RankedSchedule> ranked = rank_schedules(candidates_for(traits), traits);
+  for (const auto& [schedule, microseconds] : ranked | std::views::take(most_tried)) {
+    if (microseconds <= general && is_bundled(schedule)) return schedule;
   }
   return std::nullopt;
 }
@@ -122,22 +140,18 @@ HopperChoice choose(const GemmProblem& problem, const Operands& operands, const 
           run(trial, operands, make_choice(traits, tried), own);
         });
   }
-  const HopperChoice choice = make_choice(traits, schedule ? *schedule : rank_schedules(traits).front().schedule);
+  const HopperChoice choice = make_choice(traits, schedule ? *schedule : usual_schedule(traits));
   // What could not be tuned now may be later.
   if (schedule || !tunes || context.private_mode) choices.keep(std::move(key), choice);
   return choice;
 }
 
-// Ranking again takes time, so the estimate is made only for a plan that names a card, as explain's does.
+// The estimate is made only for a plan that names a card, as explain's does.
 void describe(const GemmSchedule& schedule, const GemmTraits& traits, const Call& call) {
   Plan::Choice& choice = *call.choice();
   choice.config = schedule.to_string();
-  if (!call.context().dry_run->card) return;
-  for (const RankedSchedule& ranked : rank_schedules(traits)) {
-    if (ranked.schedule != schedule) continue;
-    choice.microseconds = choice.microseconds.value_or(0) + ranked.microseconds;
-    return;
-  }
+  if (call.context().dry_run->card)
+    choice.microseconds = choice.microseconds.value_or(0) + estimate_microseconds(traits, schedule);
 }
 
 }  // namespace

@@ -39,6 +39,15 @@ void hint_streams(GemmArguments& arguments, const GemmConfig& config, unsigned b
   arguments.prefetch_blocks = static_cast<int>(prefetched_bytes / blocks / (rows * config.tile_k * size_of(config.a)));
 }
 
+void order_tiles(GemmShape& shape, const HopperChoice& choice, unsigned blocks) {
+  const GemmConfig& config = choice.config;
+  shape.gathers_pairs = choice.schedule.placed && blocks == placed_blocks;
+  shape.upright_bands = has_upright_bands(choice.schedule);
+  const std::int64_t across = shape.upright_bands ? ceil_div(shape.n, config.out_columns() * config.cluster_n)
+                                                  : ceil_div(shape.m, config.tile_m * config.cluster_m);
+  shape.band = static_cast<int>(std::min<std::int64_t>(choice.schedule.band, across));
+}
+
 TmaEdge edge_of(const Matrix& operand, TensorMapSpec map, const Box& box, const Call& call) {
   map.box[1] = operand.rows % box.outer;
   const bool has_short_box = box.major == Major::row && map.box[1] > 0;
@@ -50,7 +59,8 @@ TmaEdge edge_of(const Matrix& operand, TensorMapSpec map, const Box& box, const 
 unsigned grid_blocks(const GemmShape& shape, const HopperChoice& choice, int sm_count) {
   const int blocks = choice.config.cluster_blocks();
   const std::int64_t most = std::max(1, (choice.schedule.blocks != 0 ? choice.schedule.blocks : sm_count) / blocks);
-  if (choice.config.grouping == Grouping::rows || choice.schedule.blocks != 0) return most * blocks;
+  const GemmSchedule& schedule = choice.schedule;
+  if (choice.config.grouping == Grouping::rows || schedule.blocks != 0 || schedule.placed) return most * blocks;
   // Clusters that would not shorten the last wave only spread the same tiles over more of L2.
   const std::int64_t tiles = tile_count(shape, choice.config.tiling());
   return ceil_div(tiles, ceil_div(tiles, most)) * blocks;
@@ -82,8 +92,8 @@ void launch_hopper_gemm(GemmProblem problem, const HopperChoice& choice, Call& c
   GemmConfig config = choice.config;
   config.epilogue_by_piece = crowds_registers(problem.epilogue, config);
   GemmShape& shape = problem.shape;
-  shape.band = static_cast<int>(
-      std::min<std::int64_t>(choice.schedule.band, ceil_div(shape.m, config.tile_m * config.cluster_m)));
+  const unsigned blocks = grid_blocks(shape, choice, call.card().sm_count);
+  order_tiles(shape, choice, blocks);
   int outer_extent = shape.outer_batches;
   if (problem.grouping == Grouping::depth) {
     // See Scheduler::next_in_groups.
@@ -105,8 +115,8 @@ void launch_hopper_gemm(GemmProblem problem, const HopperChoice& choice, Call& c
   if (config.stores_by_tma()) {
     arguments.out_map = call.tensor_map(map_spec(problem.out, choice.out, shape.batches, outer_extent));
   }
-  const unsigned blocks = grid_blocks(shape, choice, call.card().sm_count);
   hint_streams(arguments, config, blocks);
+  if (choice.schedule.placed) arguments.prefetch_blocks = 0;
 
   const KernelRecipe recipe{"stile_gemm", key_of(problem.epilogue.definition(), config),
                             [&] { return hopper_source(config, problem.epilogue); }};
@@ -115,7 +125,7 @@ void launch_hopper_gemm(GemmProblem problem, const HopperChoice& choice, Call& c
                .block = {static_cast<unsigned>(config.threads())},
                .cluster = {static_cast<unsigned>(config.cluster_blocks())},
                .shared_bytes = config.shared_bytes(),
-               .dependent_launch = true},
+               .dependent_launch = !choice.schedule.placed},
               arguments);
 }
 

@@ -1,6 +1,8 @@
 #include "ops/gemm/repack.hpp"
 
+#include <algorithm>
 #include <cstdlib>
+#include <numeric>
 
 #include "ops/bundled.hpp"
 #include "ops/entry.hpp"
@@ -12,10 +14,14 @@ namespace {
 constexpr int line_alignment = 16;
 constexpr const char* any_strides = "stile::Promise{}";
 
-// Rows that start on a cache line are read faster, which is worth the padding once they are long.
-std::int64_t padded(std::int64_t extent, DType dtype) {
-  const int element_bytes = size_of(dtype);
-  return round_up(extent, (extent * element_bytes >= 1 << 13 ? 128 : line_alignment) / element_bytes);
+// A product runs up to twice as fast on lines that start on a cache line as on those that start within a sector.
+std::int64_t pitch_for(std::size_t lines, std::int64_t extent, DType dtype) {
+  const std::int64_t bytes = extent * size_of(dtype);
+  for (const int alignment : {128, 32}) {
+    const std::int64_t padding = round_up(bytes, alignment) - bytes;
+    if (4 * padding <= bytes && lines * padding <= most_padding_bytes / 2) return (bytes + padding) / size_of(dtype);
+  }
+  return round_up(bytes, line_alignment) / size_of(dtype);
 }
 
 // Follows the source, unless that would be mostly padding.
@@ -35,7 +41,18 @@ KernelRecipe repack_recipe(DType from, DType to, const char* promise) {
   return {"stile_repack", key_of(promise, from, to), source};
 }
 
+void launch_copies(const KernelRecipe& recipe, Dim3 grid, const RepackArguments& arguments, const Call& call) {
+  call.launch(recipe, {.grid = grid, .block = {RepackArguments::threads}, .dependent_launch = true}, arguments);
+}
+
 }  // namespace
+
+struct ReadableOperand::Copy {
+  RepackArguments::Copy arguments;
+  KernelRecipe recipe;
+  unsigned tiles;
+  Matrix result;
+};
 
 ReadableOperand::ReadableOperand(const Matrix& matrix, const GemmShape& shape, std::optional<Major> only, DType dtype,
                                  bool whole_vectors)
@@ -54,15 +71,20 @@ ReadableOperand::ReadableOperand(const Matrix& matrix, const GemmShape& shape, s
   }
   major_ = only ? *only : best_major(matrix, dtype);
   const Matrix lines = major_ == Major::row ? matrix : matrix.transposed();
-  bytes_ = matrices * lines.rows * padded(lines.columns, dtype) * size_of(dtype);
+  pitch_ = pitch_for(matrices * lines.rows, lines.columns, dtype);
+  bytes_ = matrices * lines.rows * pitch_ * size_of(dtype);
 }
 
-Matrix ReadableOperand::prepare(void* workspace, Call& call) const {
-  if (call.any_layout()) may_launch(call, repack_recipe(matrix_.dtype, dtype_, any_strides));
-  if (bytes_ == 0) return matrix_;
+int ReadableOperand::alignment(int most) const {
+  const std::int64_t pitch = bytes_ != 0 ? pitch_ : major_ == Major::row ? matrix_.row_stride : matrix_.column_stride;
+  const std::int64_t start = bytes_ != 0 ? 0 : reinterpret_cast<std::intptr_t>(matrix_.data);
+  return static_cast<int>(std::gcd(pitch * size_of(dtype_) | start, most));
+}
+
+ReadableOperand::Copy ReadableOperand::copy_to(void* workspace, const Call& call) const {
   const Matrix from = major_ == Major::row ? matrix_ : matrix_.transposed();
-  const std::int64_t pitch = padded(from.columns, dtype_), size = pitch * from.rows;
-  const Matrix to{{workspace, pitch, 1, batches_ > 1 ? size : 0, outer_batches_ > 1 ? size * batches_ : 0},
+  const std::int64_t size = pitch_ * from.rows;
+  const Matrix to{{workspace, pitch_, 1, batches_ > 1 ? size : 0, outer_batches_ > 1 ? size * batches_ : 0},
                   dtype_,
                   from.rows,
                   from.columns};
@@ -74,10 +96,32 @@ Matrix ReadableOperand::prepare(void* workspace, Call& call) const {
   const Tiling tiling = RepackArguments::tiling(size_of(dtype_), transposing);
   const GemmShape shape{
       .m = from.rows, .n = from.columns, .batches = batches_, .outer_batches = outer_batches_, .band = 1};
-  call.launch(repack_recipe(from.dtype, dtype_, promise),
-              {.grid = {tile_count(shape, tiling)}, .block = {RepackArguments::threads}, .dependent_launch = true},
-              RepackArguments{shape, from, to});
-  return major_ == Major::row ? to : to.transposed();
+  return {{shape, from, to},
+          repack_recipe(from.dtype, dtype_, promise),
+          tile_count(shape, tiling),
+          major_ == Major::row ? to : to.transposed()};
+}
+
+Matrix ReadableOperand::prepare(void* workspace, Call& call) const {
+  if (call.any_layout()) may_launch(call, repack_recipe(matrix_.dtype, dtype_, any_strides));
+  if (bytes_ == 0) return matrix_;
+  const Copy copy = copy_to(workspace, call);
+  launch_copies(copy.recipe, {copy.tiles}, {{copy.arguments}}, call);
+  return copy.result;
+}
+
+std::pair<Matrix, Matrix> ReadableOperand::prepare(const ReadableOperand& a, void* a_workspace,
+                                                   const ReadableOperand& b, void* b_workspace, Call& call) {
+  constexpr unsigned most_tiles = 4096;  // or the smaller copy's idle blocks could cost more than a launch
+  if (a.bytes_ != 0 && b.bytes_ != 0) {
+    const Copy of_a = a.copy_to(a_workspace, call), of_b = b.copy_to(b_workspace, call);
+    const unsigned tiles = std::max(of_a.tiles, of_b.tiles);
+    if (of_a.recipe.key == of_b.recipe.key && tiles <= most_tiles) {
+      launch_copies(of_a.recipe, {tiles, 2}, {{of_a.arguments, of_b.arguments}}, call);
+      return {of_a.result, of_b.result};
+    }
+  }
+  return {a.prepare(a_workspace, call), b.prepare(b_workspace, call)};
 }
 
 }  // namespace stile::ops

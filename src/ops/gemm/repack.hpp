@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <optional>
+#include <utility>
 
 #include "ops/call.hpp"
 #include "ops/gemm/matrix.hpp"
@@ -21,18 +22,28 @@ class ReadableOperand {
                   bool whole_vectors = false);
 
   Major major() const { return major_; }
+  // The greatest power of two, up to `most`, that divides the address of every line that the kernel reads.
+  int alignment(int most) const;
   std::size_t workspace_bytes() const { return bytes_; }
   // How much of that is padding or widening.
   std::size_t padding_bytes() const { return bytes_ == 0 ? 0 : bytes_ - elements_ * size_of(matrix_.dtype); }
 
   // Queues the copy, if there is to be one, and returns the matrix to read.
   Matrix prepare(void* workspace, Call& call) const;
+  // The same for two operands, whose copies share a launch if they are small and alike.
+  static std::pair<Matrix, Matrix> prepare(const ReadableOperand& a, void* a_workspace, const ReadableOperand& b,
+                                           void* b_workspace, Call& call);
 
  private:
+  struct Copy;
+
+  Copy copy_to(void* workspace, const Call& call) const;
+
   Matrix matrix_;
   DType dtype_;
   Major major_ = Major::row;
   int batches_, outer_batches_;  // of distinct matrices
+  std::int64_t pitch_ = 0;       // of the copy
   std::size_t bytes_ = 0, elements_ = 0;
 };
 

@@ -21,7 +21,7 @@ struct Field {
   }
 };
 
-constexpr std::array<Field, 12> fields{{
+constexpr std::array<Field, 13> fields{{
     {"tile_m", &GemmSchedule::tile_m},
     {"tile_n", &GemmSchedule::tile_n},
     {"tile_k", &GemmSchedule::tile_k},
@@ -34,6 +34,7 @@ constexpr std::array<Field, 12> fields{{
     {"splits", &GemmSchedule::splits},
     {"band", &GemmSchedule::band},
     {"blocks", &GemmSchedule::blocks},
+    {"placed", &GemmSchedule::placed},
 }};
 
 constexpr int largest_value = 65536;

@@ -19,7 +19,7 @@ constexpr int rounds = 9;
 
 // A stored schedule may be another version's, or typed. Only the model's own are known to be batch-invariant.
 bool can_run(const GemmTraits& traits, const GemmSchedule& schedule) {
-  if (traits.batch_invariant) return std::ranges::count(candidate_schedules(traits), schedule) != 0;
+  if (traits.batch_invariant) return std::ranges::count(schedules_of(candidates_for(traits), traits), schedule) != 0;
   try {
     make_choice(traits, schedule);
     return true;
@@ -59,7 +59,7 @@ GemmSchedule fastest(GemmProblem problem, const std::vector<RankedSchedule>& can
 std::optional<GemmSchedule> tuned_schedule(const GemmProblem& problem, const GemmTraits& traits, const Call& call,
                                            const Trial& trial) {
   if (const auto stored = load_winner(call.card().name, traits); stored && can_run(traits, *stored)) return stored;
-  std::vector<RankedSchedule> candidates = rank_schedules(traits);
+  std::vector<RankedSchedule> candidates = rank_schedules(candidates_for(traits), traits);
   candidates.resize(std::min(candidates.size(), most_candidates));
   // Time depends on the data, so a winner that was timed on secrets would depend on them.
   if (call.stream().device().is_sim() || call.context().private_mode) return std::nullopt;

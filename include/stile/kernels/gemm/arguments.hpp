@@ -30,9 +30,11 @@ enum class Grouping {
 struct GemmShape {
   int m = 0, n = 0, k = 0;  // the output is m x n
   int batches = 1, outer_batches = 1;
-  int split_depth = 0;        // if not 0, outer batch s sums only this much of K, from s times it
-  int band = 8;               // see banded_tile()
-  const int* ends = nullptr;  // where each group ends
+  int split_depth = 0;         // if not 0, outer batch s sums only this much of K, from s times it
+  int band = 8;                // see banded_tile()
+  const int* ends = nullptr;   // where each group ends
+  bool upright_bands = false;  // whether a band is that many columns wide instead
+  bool gathers_pairs = false;  // see gathered_pair()
 };
 
 // What one block and one cluster cover at a time.
@@ -58,8 +60,12 @@ struct RepackArguments {
     return transposing ? Tiling{64, 256 / element_bytes, 1} : Tiling{32, 512 / element_bytes, 1};
   }
 
-  GemmShape shape;
-  StridedMatrix from, to;
+  struct Copy {
+    GemmShape shape;
+    StridedMatrix from, to;
+  };
+
+  Copy copies[2];  // one for each row of the grid
 };
 
 }  // namespace stile

@@ -46,8 +46,13 @@ struct GemmConfig {
   STILE_HD constexpr Tiling tiling() const { return {tile_m, out_columns(), tile_k, cluster_m, cluster_n}; }
 
   STILE_HD constexpr SwizzledLayout a_tile() const { return swizzled_tile(tile_m, tile_k, size_of(a), a_major); }
-  STILE_HD constexpr SwizzledLayout b_tile() const { return swizzled_tile(tile_n, tile_k, size_of(b), b_major); }
-  STILE_HD constexpr SwizzledLayout b_part() const { return composition(b_tile(), tuple(out_columns(), tile_k)); }
+  // Where N is contiguous, b is loaded in whole cache lines, and a tile may use only some of the last one.
+  STILE_HD constexpr int b_rows() const {
+    const bool padded = b_major == Major::column && b_parts == 1 && tile_n > 32;
+    return padded ? static_cast<int>(detail::divide_up(tile_n, 64)) * 64 : tile_n;
+  }
+  STILE_HD constexpr SwizzledLayout b_tile() const { return swizzled_tile(b_rows(), tile_k, size_of(b), b_major); }
+  STILE_HD constexpr SwizzledLayout b_part() const { return composition(b_tile(), tuple(b_rows() / b_parts, tile_k)); }
 
   // The output passes through shared memory in pieces, so that most of it is left for the stages.
   STILE_HD constexpr int piece_columns() const {
@@ -59,7 +64,7 @@ struct GemmConfig {
     return swizzled_tile(piece_rows, piece_columns(), size_of(out), out_major);
   }
 
-  STILE_HD constexpr int stage_bytes() const { return (tile_m + tile_n) * tile_k * size_of(a); }
+  STILE_HD constexpr int stage_bytes() const { return (tile_m + b_rows()) * tile_k * size_of(a); }
   STILE_HD constexpr int scale_bytes() const { return summation == Summation::block_scaled ? (tile_m + 32) * 4 : 0; }
   STILE_HD constexpr int slot_bytes() const { return stage_bytes() + scale_bytes() + 16; }  // with its two barriers
   STILE_HD constexpr int piece_bytes() const { return piece_rows * piece_columns() * size_of(out); }

@@ -26,7 +26,7 @@ STILE_DEVICE void for_each_load(const Stages<config>& stages, const Work& work, 
 #pragma unroll
   for (int part = 0; part < config.b_parts; ++part) {
     load(b.from(part * arguments.shape.n, 0),
-         local_tile<config.out_columns(), config.tile_k>(stages.b[stages.ring.stage()], part, 0),
+         local_tile<config.b_rows() / config.b_parts, config.tile_k>(stages.b[stages.ring.stage()], part, 0),
          sharers<config.cluster_m>(row, column * config.cluster_m, 1), arguments.b_edge);
   }
 }

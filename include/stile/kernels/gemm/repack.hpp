@@ -18,15 +18,16 @@ STILE_DEVICE void repack(const RepackArguments& arguments) {
                                                                  row_major(1, 2 * vector), tiling.rows, tiling.columns)
                                                     : coalesced(threads, vector, tiling.rows, tiling.columns);
 
+  const RepackArguments::Copy& mine = arguments.copies[blockIdx.y];
   Work work;
-  Scheduler<tiling, Grouping::none>(arguments.shape).next(work);
+  if (!Scheduler<tiling, Grouping::none>(mine.shape).next(work)) return;
   ptx::wait_for_previous_kernel();
   ptx::let_next_kernel_start();
 
   RegisterTile<From, holders> tile;
-  copy(work.place.in<const From, source>(arguments.from), tile);
+  copy(work.place.in<const From, source>(mine.from), tile);
   work.place.columns_end = (work.place.columns_end + vector - 1) / vector * vector;
-  copy(convert<To>(tile), work.place.in<To, contiguous(Major::row, vector)>(arguments.to));
+  copy(convert<To>(tile), work.place.in<To, contiguous(Major::row, vector)>(mine.to));
 }
 
 }  // namespace stile

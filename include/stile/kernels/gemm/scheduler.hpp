@@ -62,8 +62,10 @@ class Scheduler {
   STILE_DEVICE u32 tiles_in(int rows) const { return cover(rows, cluster_height) * cover(shape_.n, cluster_width); }
 
   STILE_DEVICE OutputPlace place_of(u32 tile, int rows_begin, int rows_end, int batch, int outer_batch) const {
-    const auto [row, column] =
-        banded_tile(tile, cover(rows_end - rows_begin, cluster_height), cover(shape_.n, cluster_width), shape_.band);
+    const u32 rows = cover(rows_end - rows_begin, cluster_height), columns = cover(shape_.n, cluster_width);
+    const bool upright = shape_.upright_bands;
+    const auto [across, along] = banded_tile(tile, upright ? columns : rows, upright ? rows : columns, shape_.band);
+    const u32 row = upright ? along : across, column = upright ? across : along;
     const OutputPlace corner{rows_begin, 0, batch, outer_batch, rows_end, shape_.n};
     return corner.from(row * cluster_height + row_rank() * tiling.rows,
                        column * cluster_width + column_rank() * tiling.columns);
@@ -105,7 +107,8 @@ class Scheduler {
   }
 
   const GemmShape& shape_;
-  u32 index_ = blockIdx.x / blocks;  // of the next tile; with groups, counted from the current group's first
+  // Of the next tile; with groups, counted from the current group's first.
+  u32 index_ = blocks == 2 && shape_.gathers_pairs ? gathered_pair(blockIdx.x / 2) : blockIdx.x / blocks;
   int group_ = -1, begin_ = 0, end_ = 0;
   u32 group_tiles_ = 0;
 };
