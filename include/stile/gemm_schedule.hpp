@@ -19,8 +19,8 @@ struct GemmSchedule {
   int splits = 1;     // of K; a second kernel adds the parts in order
   int band = 8;       // rows of clusters that are walked together
   int blocks = 0;     // of the persistent grid; 0 for the fewest that need no extra wave
-  // Waits for the previous kernel to end, where others start as its SMs come free. The card then places the blocks in a
-  // known order, and those that read the same rows can share L2's answers.
+  // Starts only once the previous kernel has ended, with a block on every SM unless `blocks` is set. The card then
+  // places the blocks in a known order, so that those which read the same rows can share L2's answers.
   bool placed = false;
 
   bool operator==(const GemmSchedule&) const = default;

@@ -109,6 +109,12 @@ TEST(Workspace, PadsCopiedLinesToCacheLines) {
   EXPECT_EQ(plan_of(1024, 2048, 1025).workspace_bytes, (1024 + 2048) * 1088 * 2);
 }
 
+TEST(Workspace, PadsLessBeforeItRefuses) {
+  const Plan plan = plan_of(2'100'000, 6000, 257);
+  EXPECT_EQ(plan.choices.front().backend, "hopper");
+  EXPECT_EQ(plan.workspace_bytes, (2'100'000 + 6000) * 264 * 2);
+}
+
 TEST(Workspace, IsAtMostTheOperandsPlus64MB) {
   std::mt19937 random(3);
   for (int i = 0; i < 500; ++i) {

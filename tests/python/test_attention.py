@@ -490,6 +490,15 @@ def test_kernels_neither_spill_nor_serialise(backend, dim, masked):
     assert not assembly.warnings and assembly.kernels[0].stack_bytes == 0
 
 
+def test_a_batch_invariant_sequence_has_the_same_bits_fixed_or_packed(on):
+    q, k, v = qkv(on, 150, 150)
+    offsets = offsets_of([150], on)
+    with stile.Context(batch_invariant=True):
+        fixed = stile.attention(q, k, v, causal=True)
+        packed = stile.varlen_attention(*(x[0].transpose(0, 1) for x in (q, k, v)), offsets, offsets, causal=True)
+    assert torch.equal(fixed[0].transpose(0, 1), packed)
+
+
 @pytest.mark.parametrize("keys", [64, 80, 96] if FULL else [80])
 @pytest.mark.parametrize("dim", range(32, 129, 32) if FULL else [128])
 def test_few_keys_get_a_block_of_their_length(dim, keys):

@@ -4,7 +4,21 @@ import itertools
 
 import numpy as np
 import pytest
-from products import FULL, bf16, blank, e4m3, e5m2, exact, f32, full_only, holding, normal, require_close, run
+from products import (
+    FULL,
+    bf16,
+    blank,
+    e4m3,
+    e5m2,
+    exact,
+    f32,
+    full_only,
+    holding,
+    normal,
+    require_close,
+    require_no_spills,
+    run,
+)
 
 import stile
 
@@ -197,3 +211,27 @@ def test_wrong_scales_and_ends_say_what_would_fit():
         stile.grouped_matmul(a, b, ends, scale_a=scales(4))
     with pytest.raises(stile.InvalidArgument, match=r"ends is int64.*contiguous int32"):
         stile.grouped_matmul(a, b, ends.astype(np.int64))
+
+
+def plan_with_row_scales(a, b):
+    m, n = a.shape[0], b.shape[1]
+    with stile.dry_run() as plan:
+        stile.scaled_matmul(a, b, np.empty((m, 1), f32), np.empty((1, n), f32), out=np.empty((m, n), bf16))
+    return plan
+
+
+@pytest.mark.parametrize("dtype", [e4m3, np.int8])
+def test_every_m_up_to_8192_compiles_at_most_24_kernels_wherever_a_starts(dtype):
+    memory, b = np.empty(8193 * 4096, dtype), np.empty((4096, 4096), dtype).T
+    sources = set()
+    for m in [*range(1, 140), *range(140, 8193, 37)]:
+        a = memory[m % 8 * 16 :][: m * 4096].reshape(m, 4096)
+        sources |= {launch.source for launch in plan_with_row_scales(a, b).launches}
+    assert len(sources) <= 24
+
+
+@pytest.mark.parametrize("width", [256, *map(full_only, (240, 224, 208))])
+def test_wide_tiles_of_int8_have_room_for_their_scales(width):
+    a = np.empty((512, 512), np.int8)
+    with stile.Context(gemm_schedule=f"tile_n={width} cluster_m=2"):
+        require_no_spills(plan_with_row_scales(a, a.T))

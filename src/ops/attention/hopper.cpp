@@ -41,7 +41,8 @@ HopperAttentionConfig hopper_config_for(const AttentionProblem& problem, const C
   if (call.general() || config.paged || !problem.scores.empty() || dim > 128) return config;
 
   const AttentionShape& shape = problem.shape;
-  if (!problem.q.packed) config.tile_keys = fitted_block(shape.keys, config.tile_keys);
+  if (!problem.q.packed && !call.context().batch_invariant)
+    config.tile_keys = fitted_block(shape.keys, config.tile_keys);
   // A short tile ends before the next one's queries can arrive, unless they have a slot of their own.
   config.q_stages = 2;
   if (config.shared_bytes() > HopperAttentionConfig::shared_budget) config.q_stages = 1;

@@ -25,6 +25,8 @@ std::vector<GemmSchedule> tiles_for(const GemmTraits& traits) {
       for (GemmSchedule tile : lone) {
         tile.swap = swap, tile.cluster_m = cluster_m, tile.cluster_n = cluster_n;
         tile.band = 2048 / (tile.tile_m * cluster_m);
+        // Swapped, a residual is loaded an element at a time, for which so many sums leave no room.
+        if (swap && traits.heavy_epilogue && tile.ping_pong && tile.tile_n > 144) continue;
         // The narrowest tiles stream a long operand best when they are swapped, thin and deep.
         if (swap ? tile.tile_n > 32 || tile.consumers == 1 : tile.tile_n > 8) tiles.push_back(tile);
       }

@@ -55,6 +55,20 @@ void EpilogueSteps::gate(std::string_view activation) {
   steps_.push_back({activation, {}, true});
 }
 
+void EpilogueSteps::transpose() {
+  for (Matrix& tensor : tensors()) tensor = tensor.transposed();
+  transposed_ = !transposed_;
+}
+
+// A tensor with one value for each row of the caller's product has no pairs, or odd and even M would each need a
+// kernel.
+int EpilogueSteps::vector_of(const Matrix& tensor) const {
+  const bool follows_m = transposed_ && tensor.row_stride == 0;
+  return tensor.column_stride == 1 && !follows_m && tensor.has_whole_vectors(Major::row, pair * size_of(tensor.dtype))
+             ? pair
+             : 1;
+}
+
 int EpilogueSteps::registers(int rows, int columns) const {
   if (tensor_count_ == 0) return 0;
   int working = 0;
@@ -67,9 +81,7 @@ int EpilogueSteps::registers(int rows, int columns) const {
       return stride == 0 && loaders_[slot] == "Tensor" ? 1 : count;
     };
     const int values = along(tensor.row_stride, rows / 32) * along(tensor.column_stride, columns / 4);
-    const bool paired =
-        tensor.has_whole_vectors(Major::row, pair * size_of(tensor.dtype)) && size_of(tensor.dtype) == 2;
-    bytes += values * (paired ? 2 : 4);
+    bytes += values * (vector_of(tensor) == pair && size_of(tensor.dtype) == 2 ? 2 : 4);
     if (loaders_[slot] != "Tensor") bytes += rows / 32 * 16;  // where each row lies
   }
   return working + bytes / 4;
@@ -95,7 +107,7 @@ std::string EpilogueSteps::source() const {
     for (const auto [is_tensor, slot] : step.operands) {
       const Matrix& tensor = tensors_[slot];
       chain += is_tensor ? text(", {}<{}, {}, {}>", loaders_[slot], slot, element_source(tensor.dtype),
-                                promises_ ? promise_source(tensor, pair) : "stile::Promise{}")
+                                promises_ ? promise_source(tensor, vector_of(tensor)) : "stile::Promise{}")
                          : text(", Scalar<{}>", slot);
     }
     chain += ">";

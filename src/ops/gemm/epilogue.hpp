@@ -36,6 +36,9 @@ class EpilogueSteps {
   // The steps so far become those before the gate.
   void gate(std::string_view activation);
 
+  // For the transposed product.
+  void transpose();
+
   // Makes the source the same for tensors of any strides and alignment.
   void promise_nothing() { promises_ = false; }
 
@@ -62,13 +65,16 @@ class EpilogueSteps {
     bool is_gate = false;
   };
 
+  // How many neighbouring values of the tensor a thread may load at once.
+  int vector_of(const Matrix& tensor) const;
+
   std::vector<Step> steps_;
   std::string_view custom_source_;
   std::array<Matrix, slots> tensors_;
   std::array<std::string_view, slots> loaders_{};
   std::array<float, slots> scalars_{};
   int tensor_count_ = 0, scalar_count_ = 0;
-  bool gated_ = false, heavy_ = false, promises_ = true;
+  bool gated_ = false, heavy_ = false, promises_ = true, transposed_ = false;
 };
 
 // The type in stile::epilogue; empty for none.

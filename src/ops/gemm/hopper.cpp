@@ -1,5 +1,6 @@
 // The hopper backend of the matrix products: prepares the operands and chooses a schedule.
 #include <algorithm>
+#include <numeric>
 #include <optional>
 #include <ranges>
 #include <tuple>
@@ -25,6 +26,8 @@ constexpr GemmSchedule general_schedule{.tile_m = 128, .tile_n = 128, .band = 16
 struct Operands {
   ReadableOperand a, b;
   DType a_dtype, b_dtype;
+
+  bool pad_too_much() const { return a.padding_bytes() + b.padding_bytes() > most_padding_bytes; }
 };
 
 // Only 16-bit operands can have M or N contiguous, and TMA cannot start just anywhere in the contiguous axis, as
@@ -38,10 +41,12 @@ Operands readable_operands(const GemmProblem& problem, bool any_layout = false) 
     return std::nullopt;
   };
   const DType a = multiplied(problem.a.dtype), b = multiplied(problem.b.dtype);
-  return {{problem.a, problem.shape, only_major(problem.grouping == Grouping::rows), a},
-          {problem.b, problem.shape, only_major(problem.epilogue.gated()), b},
-          a,
-          b};
+  Operands operands{{problem.a, problem.shape, only_major(problem.grouping == Grouping::rows), a},
+                    {problem.b, problem.shape, only_major(problem.epilogue.gated()), b},
+                    a,
+                    b};
+  if (operands.pad_too_much()) operands.a.pad_least(), operands.b.pad_least();
+  return operands;
 }
 
 GemmTraits traits_of(const GemmProblem& problem, const Operands& operands, const Call& call) {
@@ -51,7 +56,7 @@ GemmTraits traits_of(const GemmProblem& problem, const Operands& operands, const
       by_columns && problem.grouping != Grouping::rows && !call.any_layout() ? Major::column : Major::row;
   const GemmShape& shape = problem.shape;
   const auto alignment = [](const ReadableOperand& operand) {
-    return std::max(16, operand.alignment(GemmTraits::aligned));
+    return std::max(16, static_cast<int>(std::gcd(operand.pitch_bytes(), GemmTraits::aligned)));
   };
   return {.m = shape.m,
           .n = shape.n,
@@ -164,8 +169,7 @@ std::string hopper_gemm_refusal(const GemmProblem& problem, const DeviceInfo& ca
   if (dtype == DType::float64) return "has no kernel for float64";
   if (problem.grouping == Grouping::depth && size_of(dtype) != 2 && !is_fp8(dtype))
     return text("cannot group {} along K", name_of(dtype));
-  const Operands operands = readable_operands(problem);
-  if (operands.a.padding_bytes() + operands.b.padding_bytes() > most_padding_bytes) {
+  if (readable_operands(problem).pad_too_much()) {
     return "would need too much workspace to widen these operands, or to pad their rows to 16 bytes";
   }
   return {};

@@ -19,7 +19,7 @@ struct GemmTraits {
   DType a, b, out;
   bool aligned_out;
   bool gated, heavy_epilogue, splittable, batch_invariant;
-  int a_alignment = aligned, b_alignment = aligned;  // of each line, in bytes: 16, 32 or `aligned`
+  int a_alignment = aligned, b_alignment = aligned;  // of the pitch, in bytes: 16, 32 or `aligned`
 
   bool operator==(const GemmTraits&) const = default;
 };

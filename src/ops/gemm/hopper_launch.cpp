@@ -13,7 +13,7 @@ void swap_operands(GemmProblem& problem) {
   std::swap(problem.shape.m, problem.shape.n);
   std::swap(problem.a, problem.b);
   problem.out = problem.out.transposed();
-  for (Matrix& tensor : problem.epilogue.tensors()) tensor = tensor.transposed();
+  problem.epilogue.transpose();
 }
 
 // An operand that few tiles read passes through L2 only once, and should not push the others out. While the
@@ -67,7 +67,9 @@ unsigned grid_blocks(const GemmShape& shape, const HopperChoice& choice, int sm_
 }
 
 bool crowds_registers(const EpilogueSteps& epilogue, const GemmConfig& config) {
-  constexpr int budget = GemmConfig::sum_register_budget - 8;
+  // A late store keeps its place in registers, and integer sums are converted beside it.
+  const int reserved = !config.stores_late() ? 8 : config.a == DType::int8 ? 40 : 16;
+  const int budget = GemmConfig::sum_register_budget - reserved;
   const int rows = config.consumer_rows(), sums = rows * config.tile_n / 128;
   return !epilogue.empty() && sums + epilogue.registers(rows, config.tile_n) > budget;
 }

@@ -30,7 +30,7 @@ int step_from(int m) {
   return m < 8192 ? 1024 : 3 * m;
 }
 
-// Any M takes at most as long as the next of these. Powers of two are the most used.
+// A kernel that suits one of these also suits the lengths just below it. Powers of two are the most used.
 std::vector<Sample> samples_of(GemmTraits traits) {
   std::vector<Sample> samples;
   for (int m = 8; m <= longest_sample; m += step_from(m)) {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <numeric>
 
 #include "ops/bundled.hpp"
 #include "ops/entry.hpp"
@@ -13,16 +12,6 @@ namespace {
 
 constexpr int line_alignment = 16;
 constexpr const char* any_strides = "stile::Promise{}";
-
-// A product runs up to twice as fast on lines that start on a cache line as on those that start within a sector.
-std::int64_t pitch_for(std::size_t lines, std::int64_t extent, DType dtype) {
-  const std::int64_t bytes = extent * size_of(dtype);
-  for (const int alignment : {128, 32}) {
-    const std::int64_t padding = round_up(bytes, alignment) - bytes;
-    if (4 * padding <= bytes && lines * padding <= most_padding_bytes / 2) return (bytes + padding) / size_of(dtype);
-  }
-  return round_up(bytes, line_alignment) / size_of(dtype);
-}
 
 // Follows the source, unless that would be mostly padding.
 Major best_major(const Matrix& matrix, DType dtype) {
@@ -60,8 +49,7 @@ ReadableOperand::ReadableOperand(const Matrix& matrix, const GemmShape& shape, s
       dtype_(dtype),
       batches_(matrix.batch_stride == 0 ? 1 : shape.batches),
       outer_batches_(matrix.outer_batch_stride == 0 ? 1 : shape.outer_batches) {
-  const std::size_t matrices = std::size_t{1} * batches_ * outer_batches_;
-  elements_ = matrices * matrix.rows * matrix.columns;
+  elements_ = std::size_t{1} * batches_ * outer_batches_ * matrix.rows * matrix.columns;
   for (const Major major : {Major::row, Major::column}) {
     major_ = major;
     if (only.value_or(major) != major) continue;
@@ -70,19 +58,29 @@ ReadableOperand::ReadableOperand(const Matrix& matrix, const GemmShape& shape, s
     if (elements_ == 0 || (dtype == matrix.dtype && in_place)) return;
   }
   major_ = only ? *only : best_major(matrix, dtype);
-  const Matrix lines = major_ == Major::row ? matrix : matrix.transposed();
-  pitch_ = pitch_for(matrices * lines.rows, lines.columns, dtype);
-  bytes_ = matrices * lines.rows * pitch_ * size_of(dtype);
+  // A product runs up to twice as fast on lines that start on a cache line as on those that start within a sector.
+  for (const int alignment : {128, 32}) {
+    pad_to(alignment);
+    if (4 * pitch_ <= std::int64_t{5} * lines().columns && padding_bytes() <= most_padding_bytes / 2) return;
+  }
+  pad_to(line_alignment);
 }
 
-int ReadableOperand::alignment(int most) const {
-  const std::int64_t pitch = bytes_ != 0 ? pitch_ : major_ == Major::row ? matrix_.row_stride : matrix_.column_stride;
-  const std::int64_t start = bytes_ != 0 ? 0 : reinterpret_cast<std::intptr_t>(matrix_.data);
-  return static_cast<int>(std::gcd(pitch * size_of(dtype_) | start, most));
+void ReadableOperand::pad_to(int alignment) {
+  pitch_ = round_up(lines().columns, alignment / size_of(dtype_));
+  bytes_ = std::size_t{1} * batches_ * outer_batches_ * lines().rows * pitch_ * size_of(dtype_);
+}
+
+void ReadableOperand::pad_least() {
+  if (bytes_ != 0) pad_to(line_alignment);
+}
+
+std::int64_t ReadableOperand::pitch_bytes() const {
+  return (bytes_ != 0 ? pitch_ : lines().row_stride) * size_of(dtype_);
 }
 
 ReadableOperand::Copy ReadableOperand::copy_to(void* workspace, const Call& call) const {
-  const Matrix from = major_ == Major::row ? matrix_ : matrix_.transposed();
+  const Matrix from = lines();
   const std::int64_t size = pitch_ * from.rows;
   const Matrix to{{workspace, pitch_, 1, batches_ > 1 ? size : 0, outer_batches_ > 1 ? size * batches_ : 0},
                   dtype_,

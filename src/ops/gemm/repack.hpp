@@ -22,11 +22,14 @@ class ReadableOperand {
                   bool whole_vectors = false);
 
   Major major() const { return major_; }
-  // The greatest power of two, up to `most`, that divides the address of every line that the kernel reads.
-  int alignment(int most) const;
+  // In bytes, from one line that the kernel reads to the next.
+  std::int64_t pitch_bytes() const;
   std::size_t workspace_bytes() const { return bytes_; }
   // How much of that is padding or widening.
   std::size_t padding_bytes() const { return bytes_ == 0 ? 0 : bytes_ - elements_ * size_of(matrix_.dtype); }
+
+  // Pads the copy's lines no more than they need, although they are then read more slowly.
+  void pad_least();
 
   // Queues the copy, if there is to be one, and returns the matrix to read.
   Matrix prepare(void* workspace, Call& call) const;
@@ -37,6 +40,8 @@ class ReadableOperand {
  private:
   struct Copy;
 
+  Matrix lines() const { return major_ == Major::row ? matrix_ : matrix_.transposed(); }
+  void pad_to(int alignment);
   Copy copy_to(void* workspace, const Call& call) const;
 
   Matrix matrix_;
