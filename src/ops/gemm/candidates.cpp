@@ -43,9 +43,7 @@ bool is_sound(const GemmConfig& config) {
   return fits && whole_boxes && can_take_turns && one_b_scale;
 }
 
-bool is_thin(const GemmSchedule& tile) {
-  return tile.tile_m + tile.tile_n <= 96 && tile.cluster_m * tile.cluster_n == 1;
-}
+bool is_thin(const GemmSchedule& tile) { return tile.tile_m + tile.tile_n <= 96 && !is_clustered(tile); }
 
 // A thin tile needs a deep stage to repay its barriers. If its blocks are many, each can keep less in flight and leave
 // half of shared memory to the next kernel's, which then start beside them.
@@ -103,7 +101,7 @@ void add_schedules(const Candidate& candidate, const GemmTraits& traits, std::ve
   // After two waves the blocks have drifted too far apart to gain from their places.
   if (traits.sm_count != placed_blocks || traits.grouping != Grouping::none || tiles > 2 * placed_blocks) return;
   schedule.placed = true;
-  schedule.band = schedule.cluster_m * schedule.cluster_n == 1 ? 4 : 8;
+  schedule.band = is_clustered(schedule) ? 8 : 4;
   schedules.push_back(schedule);
 }
 

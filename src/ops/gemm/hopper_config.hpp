@@ -32,10 +32,12 @@ inline bool can_swap(const GemmTraits& traits) {
   return !traits.gated && traits.grouping == Grouping::none && traits.summation != Summation::block_scaled;
 }
 
+inline bool is_clustered(const GemmSchedule& schedule) { return schedule.cluster_m * schedule.cluster_n > 1; }
+
 // Whether consecutive tiles lie side by side, and so read the same rows of a, instead of one below the other. Lone
 // blocks share the larger operand that way, and placed pairs the one that they do not multicast.
 inline bool has_upright_bands(const GemmSchedule& schedule) {
-  if (schedule.cluster_m * schedule.cluster_n == 1) return schedule.tile_m > schedule.tile_n;
+  if (!is_clustered(schedule)) return schedule.tile_m > schedule.tile_n;
   return schedule.placed && schedule.cluster_m > 1;
 }
 

@@ -67,11 +67,12 @@ unsigned grid_blocks(const GemmShape& shape, const HopperChoice& choice, int sm_
 }
 
 bool crowds_registers(const EpilogueSteps& epilogue, const GemmConfig& config) {
+  if (epilogue.empty()) return false;
   // A late store keeps its place in registers, and integer sums are converted beside it.
   const int reserved = !config.stores_late() ? 8 : config.a == DType::int8 ? 40 : 16;
   const int budget = GemmConfig::sum_register_budget - reserved;
   const int rows = config.consumer_rows(), sums = rows * config.tile_n / 128;
-  return !epilogue.empty() && sums + epilogue.registers(rows, config.tile_n) > budget;
+  return sums + epilogue.registers(rows, config.tile_n) > budget;
 }
 
 HopperChoice make_choice(const GemmTraits& traits, const GemmSchedule& schedule) {

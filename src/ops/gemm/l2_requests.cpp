@@ -21,7 +21,7 @@ struct Loads {
   // L2 merges up to four like requests from one GPC, but none that is multicast or misaligned. See gathered_pair().
   double merged(const GemmSchedule& schedule) const {
     if (multicast > 1 || alignment < GemmTraits::aligned) return 1;
-    const bool lone = schedule.cluster_m * schedule.cluster_n == 1;
+    const bool lone = !is_clustered(schedule);
     const double by_chance = 1 + (lone ? 2.9 : 3.6) / (std::min(std::ceil(tiles), 16.0) * schedule.splits);
     // Even blocks that start as SMs come free mostly take the two SMs of a TPC in a row.
     if (!schedule.placed) return by_chance * (lone && adjacent ? 2.5 : 1);

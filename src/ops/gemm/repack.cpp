@@ -111,15 +111,15 @@ Matrix ReadableOperand::prepare(void* workspace, Call& call) const {
 std::pair<Matrix, Matrix> ReadableOperand::prepare(const ReadableOperand& a, void* a_workspace,
                                                    const ReadableOperand& b, void* b_workspace, Call& call) {
   constexpr unsigned most_tiles = 4096;  // or the smaller copy's idle blocks could cost more than a launch
-  if (a.bytes_ != 0 && b.bytes_ != 0) {
-    const Copy of_a = a.copy_to(a_workspace, call), of_b = b.copy_to(b_workspace, call);
-    const unsigned tiles = std::max(of_a.tiles, of_b.tiles);
-    if (of_a.recipe.key == of_b.recipe.key && tiles <= most_tiles) {
-      launch_copies(of_a.recipe, {tiles, 2}, {{of_a.arguments, of_b.arguments}}, call);
-      return {of_a.result, of_b.result};
-    }
+  if (a.bytes_ == 0 || b.bytes_ == 0) return {a.prepare(a_workspace, call), b.prepare(b_workspace, call)};
+  const Copy of_a = a.copy_to(a_workspace, call), of_b = b.copy_to(b_workspace, call);
+  const unsigned tiles = std::max(of_a.tiles, of_b.tiles);
+  if (of_a.recipe.key == of_b.recipe.key && tiles <= most_tiles) {
+    launch_copies(of_a.recipe, {tiles, 2}, {{of_a.arguments, of_b.arguments}}, call);
+  } else {
+    for (const Copy* copy : {&of_a, &of_b}) launch_copies(copy->recipe, {copy->tiles}, {{copy->arguments}}, call);
   }
-  return {a.prepare(a_workspace, call), b.prepare(b_workspace, call)};
+  return {of_a.result, of_b.result};
 }
 
 }  // namespace stile::ops

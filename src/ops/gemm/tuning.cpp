@@ -59,10 +59,10 @@ GemmSchedule fastest(GemmProblem problem, const std::vector<RankedSchedule>& can
 std::optional<GemmSchedule> tuned_schedule(const GemmProblem& problem, const GemmTraits& traits, const Call& call,
                                            const Trial& trial) {
   if (const auto stored = load_winner(call.card().name, traits); stored && can_run(traits, *stored)) return stored;
-  std::vector<RankedSchedule> candidates = rank_schedules(candidates_for(traits), traits);
-  candidates.resize(std::min(candidates.size(), most_candidates));
   // Time depends on the data, so a winner that was timed on secrets would depend on them.
   if (call.stream().device().is_sim() || call.context().private_mode) return std::nullopt;
+  std::vector<RankedSchedule> candidates = rank_schedules(candidates_for(traits), traits);
+  candidates.resize(std::min(candidates.size(), most_candidates));
   if (Plan* plan = call.context().dry_run) {
     // Any of the candidates may win, so the workspace must do for all.
     Plan trials;
